@@ -1,0 +1,50 @@
+"""What does BERT do for captioning? The functions that the study's notebooks, and yours, can call."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bertcap.errors import InputError
+
+if TYPE_CHECKING:
+    from bertcap.augmentation.copies import augment
+    from bertcap.captioning import load_captioner
+    from bertcap.data.captions import read_captions
+    from bertcap.data.export import export_captions
+    from bertcap.metrics.scores import Scores, score
+    from bertcap.metrics.tokenizer import tokenize
+    from bertcap.models.build import build_model
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "Scores",
+    "augment",
+    "build_model",
+    "export_captions",
+    "load_captioner",
+    "read_captions",
+    "score",
+    "tokenize",
+]
+
+# Imported on first use, so that `bertcap --help` and scoring never wait for torch.
+_HOMES = {
+    "Scores": "metrics.scores",
+    "augment": "augmentation.copies",
+    "build_model": "models.build",
+    "export_captions": "data.export",
+    "load_captioner": "captioning",
+    "read_captions": "data.captions",
+    "score": "metrics.scores",
+    "tokenize": "metrics.tokenizer",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bertcap' has no attribute {name!r}")
+    return getattr(import_module(f"bertcap.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from bertcap.study.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Copies of training captions in which some words are replaced."""

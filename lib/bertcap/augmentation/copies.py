@@ -1,0 +1,124 @@
+"""d copies of each caption, by any method."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Protocol
+
+from bertcap.augmentation.edits import Copy, Edit, Pick, Word, draws_for, select, splice, words_of
+from bertcap.errors import InputError
+from bertcap.limits import check_caption
+from bertcap.progress import Progress
+from bertcap.settings import Augment, checked
+
+CHUNK = 2_000  # captions at a time: bounds memory, and is what an interruption can lose
+
+
+class Replacer(Protocol):
+    def can_replace(self, word: Word) -> bool: ...
+
+    def replace(self, picks: list[Pick]) -> list[Edit | None]: ...
+
+
+def augment(
+    captions: Iterable[str],
+    method: str = "bert",
+    *,
+    p: float = 0.1,
+    d: int = 2,
+    seed: int = 0,
+    model: str | os.PathLike[str] = "bert-base-uncased",
+    q: float = 0.5,
+    selection: str = "independent",
+    draw: str = "full",
+    top_k: int = 100,
+    thesaurus: str | os.PathLike[str] | None = None,
+    engine: str = "bertcap",
+    keep_original: bool = True,
+    batch_size: int = 64,
+    device: str = "auto",
+) -> list[list[str]]:
+    """Return d captions for each caption, the original first.
+
+    The defaults are the rule that Atliha and Šešok wrote down: each word is selected with probability `p` and
+    redrawn from the model's whole distribution (`bert`), or replaced by its r-th synonym with probability
+    q(1 − q)^(r − 1) (`synonym`). `selection="count", draw="top_k"` is the rule of the library that they ran.
+    """
+    settings = checked(
+        Augment,
+        method=method,
+        p=p,
+        d=d,
+        q=q,
+        selection=selection,
+        draw=draw,
+        top_k=top_k,
+        model=os.fspath(model),
+        thesaurus=thesaurus and os.fspath(thesaurus),
+        engine=engine,
+        keep_original=keep_original,
+    )
+    copies = make_copies(captions, settings, seed, batch_size=batch_size, device=device)
+    return [[copy.text for copy in group] for group in copies]
+
+
+def make_copies(
+    captions: Iterable[str],
+    settings: Augment,
+    seed: int,
+    *,
+    cache: Path | None = None,
+    batch_size: int = 64,
+    device: str = "auto",
+) -> Iterator[list[Copy]]:
+    """As `augment`, with each copy's edits. `cache` is a folder that keeps the model's predictions."""
+    if isinstance(captions, str) or not isinstance(captions, Iterable):
+        raise InputError("captions must be a list of texts; put a single caption in brackets")
+    if batch_size < 1:
+        raise InputError("batch_size must be at least 1")
+    texts = [check_caption(text, f"caption {n}") for n, text in enumerate(captions)]
+    first = int(settings.keep_original)
+    if settings.method in ("none", "repeat") or settings.p == 0 or settings.d == first or not texts:
+        yield from ([Copy(text)] * (1 if settings.method == "none" else settings.d) for text in texts)
+        return
+    if settings.engine == "nlpaug":
+        from bertcap.augmentation.library import library_copies
+
+        made = library_copies(texts, settings, seed, batch_size, device)
+    else:
+        made = _own_copies(texts, settings, seed, _replacer(settings, cache, batch_size, device))
+    with Progress("augmenting") as progress:
+        for number, (text, copies) in enumerate(zip(texts, made, strict=True), 1):
+            yield [Copy(text)] * first + copies
+            progress.show(f"{number:,} of {len(texts):,} captions")
+
+
+def _replacer(settings: Augment, cache: Path | None, batch_size: int, device: str) -> Replacer:
+    # Imported here: synonyms need no torch.
+    if settings.method == "synonym":
+        from bertcap.augmentation.synonyms import Synonyms
+
+        return Synonyms(settings)
+    from bertcap.augmentation.contextual import Contextual
+
+    return Contextual(settings, cache, batch_size, device)
+
+
+def _own_copies(texts: list[str], settings: Augment, seed: int, replacer: Replacer) -> Iterator[list[Copy]]:
+    seen: Counter[str] = Counter()
+    numbers = range(int(settings.keep_original), settings.d)
+    for start in range(0, len(texts), CHUNK):
+        plans = []
+        for text in texts[start : start + CHUNK]:
+            words, tokens = words_of(text)
+            words = list(filter(replacer.can_replace, words))
+            plans.append(
+                (text, [select(words, tokens, settings, draws_for(seed, text, seen[text], n)) for n in numbers])
+            )
+            seen[text] += 1
+        edits = iter(replacer.replace([pick for _, copies in plans for picks in copies for pick in picks]))
+        for text, copies in plans:
+            made = [tuple(filter(None, islice(edits, len(picks)))) for picks in copies]
+            yield [Copy(splice(text, changes), changes) for changes in made]

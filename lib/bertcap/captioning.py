@@ -1,0 +1,104 @@
+"""A trained run, loaded to caption new photos or sounds."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from bertcap.devices import choose_device
+from bertcap.errors import InputError
+from bertcap.features.images import ImageEncoder
+from bertcap.features.sounds import SoundEncoder, load_trunk
+from bertcap.models.bert_decoder import BertShape
+from bertcap.models.build import new_captioner, size_from
+from bertcap.models.cnn10 import CNN10
+from bertcap.settings import AudioFeatures, ImageFeatures, Train
+from bertcap.storage import read_json
+from bertcap.tensorfiles import load_weights
+from bertcap.training.decoding import caption_text, decode_tokens
+from bertcap.training.vocabulary import stored_vocabulary
+
+PathLike = str | os.PathLike[str]
+
+
+def load_captioner(run_folder: PathLike, *, phase: str | None = None, device: str = "auto") -> "TrainedCaptioner":
+    """Load a run, such as `results/demo/runs/image-none-seed0`. `phase="xe"` is the model before self-critical training."""
+    folder = Path(run_folder)
+    if not (folder / "captioner.json").exists():
+        if not (folder / "record.json").exists():
+            raise InputError(f"{folder} is not a run's folder; those are under results/<study>/runs/")
+        weights = folder / read_json(folder / "record.json", "record").get("weights", "")
+        if not (weights / "captioner.json").exists():
+            raise InputError(f"{folder} has its scores but not its weights, which stay in work/; run the study here")
+        folder = weights
+    return TrainedCaptioner(folder, phase, device)
+
+
+class TrainedCaptioner:
+    def __init__(self, folder: Path, phase: str | None = None, device: str = "auto") -> None:
+        described = read_json(folder / "captioner.json", "captioner")
+        chosen = read_json(folder / "training.json", "training")["chosen"]
+        self.phase: str = phase or list(chosen)[-1]
+        if self.phase not in chosen:
+            raise InputError(f"this run has no phase {phase!r}; it has {', '.join(chosen)}")
+        self.folder, self.device, self.features = folder, device, described["features"]
+        self.modality: str = self.features["modality"]
+        self.beam: int = chosen[self.phase]["beam"]
+        self.settings, self.vocabulary = Train(**described["train"]), stored_vocabulary(described["vocabulary"])
+        fine_tuned = self.modality == "audio" and not self.features["settings"]["frozen"]
+        with torch.random.fork_rng(devices=[]):
+            model = new_captioner(
+                size_from(described["size"]),
+                described["vocab_size"],
+                described["feature_size"],
+                max_length=max(self.settings.max_length, self.settings.max_words + 1),
+                trunk=CNN10(self.features["settings"]["channels"]) if fine_tuned else None,
+                shape=BertShape(**described["shape"]) if "shape" in described else None,
+            )
+        load_weights(model, folder / f"{self.phase}.safetensors")
+        self.model = model.to(choose_device(device)).eval()
+
+    def __repr__(self) -> str:
+        return f"<{self.modality} captioner {type(self.model).__name__}, phase {self.phase}, beam {self.beam}>"
+
+    @cached_property
+    def encoder(self) -> ImageEncoder | SoundEncoder:
+        """From files to the features that this model was trained on."""
+        if self.features["source"] == "regions":
+            raise InputError("this run was trained on published region features, which cannot be made for new photos")
+        if self.modality == "image":
+            return ImageEncoder(ImageFeatures(**self.features["settings"]), self.device)
+        settings = AudioFeatures(**self.features["settings"])
+        return SoundEncoder(settings, load_trunk(self.folder, settings) if settings.frozen else None, self.device)
+
+    def caption(self, paths: PathLike | Iterable[PathLike]) -> list[str]:
+        """One caption for each photo or sound file."""
+        files = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+        parts = (files[start : start + 512] for start in range(0, len(files), 512))
+        return [text for part in parts for text in self.caption_features(list(self.encoder(part)))]
+
+    def caption_features(self, items: Sequence[np.ndarray]) -> list[str]:
+        return [caption_text(tokens, self.vocabulary, self.settings) for tokens in self._tokens(items)]
+
+    def _tokens(self, items: Sequence[np.ndarray]) -> list[list[int]]:
+        items = [item[: self.settings.max_regions] for item in items]
+        return decode_tokens(self.model, self.vocabulary, items, self.settings, [self.beam])[self.beam]
+
+    @torch.no_grad()
+    def attention(self, features: np.ndarray) -> tuple[list[str], np.ndarray]:
+        """The caption's words, and for each the decoder's attention over the item, averaged over heads and layers."""
+        special, device = self.vocabulary.special, choose_device(self.device)
+        tokens = [token for token in self._tokens([features])[0] if token not in (special.end, special.pad)]
+        seen: list[torch.Tensor] = []
+        self.model.probe.seen = seen
+        try:
+            item = torch.tensor(features[None, : self.settings.max_regions], device=device)
+            self.model(item, torch.tensor([[special.start, *tokens]], device=device))
+        finally:
+            self.model.probe.seen = None
+        # A Transformer reports all words once per layer; an LSTM, one word per step.
+        weights = torch.cat(seen, 1)[0].unflatten(0, (-1, len(tokens) + 1)).mean(0)
+        return [self.vocabulary.piece(token) for token in tokens], weights[:-1].cpu().numpy()

@@ -1,0 +1,1 @@
+"""Data sets, caption files and media, turned into one corpus table."""

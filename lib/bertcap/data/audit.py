@@ -1,0 +1,87 @@
+"""What is wrong with a copy of a data set: missing, unreadable and duplicate files."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bertcap.data.media import read_image, read_samples
+from bertcap.errors import InputError, listing
+from bertcap.progress import batches_of
+from bertcap.settings import SPLITS
+from bertcap.storage import digest, file_digest, read_json, write_json
+
+STATES = ["found", "missing", "unreadable"]
+
+
+@dataclass(frozen=True)
+class Audit:
+    items: pd.DataFrame  # one row an item: id, file, split, state, detail, sha256
+
+    @property
+    def counts(self) -> pd.DataFrame:
+        counts = pd.crosstab(self.items["split"], self.items["state"])
+        return counts.reindex(index=SPLITS, columns=STATES, fill_value=0).rename_axis(columns=None)
+
+    @property
+    def problems(self) -> pd.DataFrame:
+        return self.items.loc[self.items["state"] != "found", ["file", "split", "state", "detail"]]
+
+    @property
+    def duplicates(self) -> pd.DataFrame:
+        """Groups of byte-identical files. A group `across splits` lets the model see what it is tested on."""
+        hashed = self.items[self.items["sha256"] != ""]
+        groups = hashed[hashed.duplicated("sha256", keep=False)].groupby("sha256", sort=False)
+        rows = [(", ".join(g["file"]), ", ".join(g["split"]), g["split"].nunique() > 1) for _, g in groups]
+        return pd.DataFrame(rows, columns=["files", "splits", "across splits"])
+
+    def usable(self, corpus: pd.DataFrame) -> pd.DataFrame:
+        """The corpus without the items whose file is missing or unreadable."""
+        for split, least in zip(SPLITS, (1, 2, 2), strict=True):
+            if (found := self.counts["found"][split]) < least:
+                lost = self.problems[self.problems["split"] == split]
+                cause = f"missing or unreadable: {listing(lost['file'], 3)}" if len(lost) else "check the split column"
+                raise InputError(f"the {split} split has {found} usable items and needs {least}; {cause}")
+        return corpus[corpus["id"].isin(self.items.loc[self.items["state"] == "found", "id"])].reset_index(drop=True)
+
+    def save(self, folder: Path, corpus: pd.DataFrame) -> None:
+        found = self.items[self.items["state"] == "found"]
+        summary = {
+            "counts": self.counts.to_dict("index"),
+            "captions": corpus["split"].value_counts().to_dict(),
+            "duplicates": len(self.duplicates),
+            "duplicates_across_splits": int(self.duplicates["across splits"].sum()),
+            "hash": digest([found["sha256"].tolist(), corpus.to_dict("list")]),
+        }
+        write_json(folder / "audit.json", "audit", summary)
+
+
+def load_audit(folder: Path) -> dict[str, Any]:
+    return read_json(folder / "audit.json", "audit")
+
+
+def audit_files(corpus: pd.DataFrame, media: Path, modality: str, *, open_files: bool = True) -> Audit:
+    """Open every file once. With region features the photos are not needed, and `open_files` is false."""
+    items = corpus.drop_duplicates("id")[["id", "file", "split"]].reset_index(drop=True)
+    results = [("found", "", "")] * len(items)
+    if open_files:
+        check = partial(_check, media=media, modality=modality)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            batches = batches_of(items["file"].tolist(), 256, "checking files")
+            results = [result for batch in batches for result in pool.map(check, batch)]
+    return Audit(items.join(pd.DataFrame(results, columns=["state", "detail", "sha256"])))
+
+
+def _check(file: str, media: Path, modality: str) -> tuple[str, str, str]:
+    path = media / file
+    if Path(file).is_absolute() or ".." in Path(file).parts or not os.path.isfile(path):
+        return "missing", "", ""
+    try:
+        (read_image if modality == "image" else read_samples)(path)
+    except InputError as error:
+        return "unreadable", str(error).removeprefix(f"{path} "), ""
+    return "found", "", file_digest(path)

@@ -1,0 +1,122 @@
+"""Data sets in their publishers' layouts, each read into the corpus table: id, file, split, caption."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bertcap.data.captions import caption_rows, read_captions
+from bertcap.data.files import Finder
+from bertcap.data.markers import MARKERS, find_in
+from bertcap.errors import InputError, listing
+from bertcap.settings import SPLITS, Data
+from bertcap.textfiles import read_text
+
+# How people name AudioCaps clips. One scheme serves a whole split, since ids may themselves begin with Y.
+CLIP_NAMES = ["Y{video}", "{video}", "{video}_{start}", "Y{video}_{start}", "{video}_{start}000_{end}000"]
+
+
+def read_layout(data: Data, folder: Path, modality: str) -> pd.DataFrame:
+    """The corpus table. `file` is relative to `folder`; where the file is absent it is the name that was sought."""
+    finder = Finder(folder, modality)
+    if data.layout == "audiocaps":
+        return _joined([_audiocaps(folder, split, finder) for split in SPLITS], folder)
+    if data.layout == "flickr8k":
+        table = _flickr8k(folder)
+    elif data.layout == "clotho":
+        table = _clotho(folder)
+    else:
+        path = folder / data.captions if data.captions else _required(folder, *MARKERS[data.layout])
+        table = _coco_annotations(folder) if path.name == "captions_val2014.json" else read_captions(path)
+    names = table["file" if "file" in table else "id"]
+    found = {name: finder.find(name) for name in names.unique()}
+    for name, paths in found.items():
+        if len(paths) > 1:
+            raise InputError(f"{name!r} could mean {listing(paths)}; give its folder in the caption file")
+    table["file"] = [found[name][0] if found[name] else name for name in names]
+    if "split" not in table:
+        table["split"] = seeded_split(table["file"], data.held_out, data.seed)
+    return table[["id", "file", "split", "caption"]]
+
+
+def seeded_order(keys: list[str], seed: int) -> list[str]:
+    """A shuffle that does not depend on the order of the rows."""
+    return sorted(keys, key=lambda key: hashlib.sha256(f"{seed}:{key}".encode()).digest())
+
+
+def seeded_split(items: pd.Series, held_out: float, seed: int) -> pd.Series:
+    order = seeded_order(list(items.unique()), seed)
+    size = max(2, round(held_out * len(order)))
+    if len(order) <= 2 * size:
+        raise InputError(f"{len(order)} items are too few to split into train, val and test")
+    return items.map({item: "test" if n < size else "val" if n < 2 * size else "train" for n, item in enumerate(order)})
+
+
+def _required(folder: Path, *names: str) -> Path:
+    if path := find_in(folder, *names):
+        return path
+    raise InputError(f"{folder} holds no {' or '.join(names)} (docs/data.md)")
+
+
+def _joined(tables: list[pd.DataFrame], folder: Path) -> pd.DataFrame:
+    table = pd.concat(tables, ignore_index=True)[["id", "file", "split", "caption"]]
+    splits = table.groupby("id")["split"].nunique()
+    if (splits > 1).any():
+        raise InputError(f"{folder}: {listing(splits.index[splits > 1])} stand in more than one split")
+    return table
+
+
+def _flickr8k(folder: Path) -> pd.DataFrame:
+    table = read_captions(_required(folder, "Flickr8k.token.txt"))
+    parts = []
+    for split, name in zip(SPLITS, ("train", "dev", "test"), strict=True):
+        photos = read_text(_required(folder, f"Flickr_8k.{name}Images.txt")).split()
+        parts.append(table[table["id"].isin(photos)].assign(split=split))
+    return _joined(parts, folder)
+
+
+def _coco_annotations(folder: Path) -> pd.DataFrame:
+    """COCO's own files, split by the lists of annotation ids that come with the M2 Transformer."""
+    splits = {}
+    for name, split in {"train": "train", "restval": "train", "dev": "val", "test": "test"}.items():
+        ids = _required(folder, f"coco_{name}_ids.npy", "dataset_coco.json")
+        splits.update(dict.fromkeys(np.load(ids, allow_pickle=False).tolist(), split))
+    parts = []
+    for path in filter(None, (find_in(folder, f"captions_{part}2014.json") for part in ("train", "val"))):
+        annotations = json.loads(read_text(path))["annotations"]
+        images = {str(a["image_id"]): splits[a["id"]] for a in annotations if a["id"] in splits}
+        table = read_captions(path)
+        parts.append(table.assign(split=table["id"].map(images)).dropna())
+    return _joined(parts, folder)
+
+
+def _audiocaps(folder: Path, split: str, finder: Finder) -> pd.DataFrame:
+    table = caption_rows(_required(folder, f"{split}.csv")).assign(split=split)
+    if "file" in table:
+        schemes = [table["file"].tolist()]
+    else:
+        starts = table["start_time"] if "start_time" in table else ["0"] * len(table)
+        # Video ids have 11 characters; a longer id has had its start time added.
+        clips = [(i if len(i) <= 11 else i.removesuffix(f"_{s}"), s) for i, s in zip(table["id"], starts, strict=True)]
+        schemes = [
+            [name.format(video=v, start=s, end=int(s) + 10 if s.isdigit() else "") + ".wav" for v, s in clips]
+            for name in CLIP_NAMES
+        ]
+    best: list[str] = []
+    most = -1
+    for names in schemes:
+        found = [finder.find(f"{split}/{name}", exact_case=True) for name in names]
+        if (count := len({paths[0] for paths in found if paths})) > most:
+            best, most = [paths[0] if paths else name for paths, name in zip(found, names, strict=True)], count
+    return table.assign(file=best)
+
+
+def _clotho(folder: Path) -> pd.DataFrame:
+    parts = []
+    for split, name in zip(SPLITS, ("development", "validation", "evaluation"), strict=True):
+        table = read_captions(_required(folder, f"clotho_captions_{name}.csv"))
+        # A few names occur in two splits, for different sounds.
+        parts.append(table.assign(id=f"{name}/" + table["id"], file=f"{name}/" + table["file"], split=split))
+    return _joined(parts, folder)

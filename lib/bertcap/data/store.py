@@ -1,0 +1,94 @@
+"""Features on disk: every item's vectors end to end in one float32 file, read memory-mapped."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bertcap.errors import InputError, listing
+from bertcap.storage import read_json, write_json
+
+VALUES, INDEX = "features.f32", "features.json"
+SAVE_SECONDS = 20
+Extractor = Callable[[list[str]], Iterable[tuple[str, np.ndarray]]]
+
+
+class FeatureStore:
+    """`store[id]` is an array of (regions or frames, width). `about` says how the features were made."""
+
+    def __init__(self, folder: Path) -> None:
+        index = read_json(folder / INDEX, "features")
+        self.folder = folder
+        self.about: dict[str, Any] = index["about"]
+        self.width: int = index["width"]
+        ends = np.cumsum(index["lengths"]).tolist()
+        self.spans = {item: (end - n, end) for item, n, end in zip(index["ids"], index["lengths"], ends, strict=True)}
+        path = folder / VALUES
+        if not index["complete"] or not path.exists() or path.stat().st_size != 4 * self.width * ends[-1]:
+            raise InputError(f"{path} is incomplete; run the study again to rebuild it")
+        self.values = np.memmap(path, dtype="<f4", mode="r", shape=(ends[-1], self.width))
+
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    def __getitem__(self, item: str) -> np.ndarray:
+        start, end = self.spans[item]
+        return self.values[start:end]
+
+    def require(self, ids: Iterable[str]) -> None:
+        if absent := [item for item in ids if item not in self.spans]:
+            raise InputError(f"{len(absent):,} items have no features: {listing(absent)}")
+
+
+def write_store(folder: Path, ids: Sequence[str], extract: Extractor, about: dict[str, Any]) -> FeatureStore:
+    """Store what `extract(ids)` yields, in any order. An interrupted call goes on where it last saved."""
+    folder.mkdir(parents=True, exist_ok=True)
+    index = _resumable(folder, ids, about) or {"about": about, "width": 0, "ids": [], "lengths": []}
+    done = set(index["ids"])
+    with (folder / VALUES).open("ab") as file:
+        file.truncate(4 * index["width"] * sum(index["lengths"]))
+
+        def save(complete: bool) -> float:
+            file.flush()
+            os.fsync(file.fileno())
+            write_json(folder / INDEX, "features", {**index, "complete": complete}, indent=None)
+            return time.monotonic()
+
+        saved_at = save(False)
+        for item, vectors in extract([item for item in ids if item not in done]):
+            index["width"] = index["width"] or vectors.shape[-1]
+            if vectors.ndim != 2 or vectors.shape[1] != index["width"] or not len(vectors):
+                raise InputError(f"the features of {item!r} have shape {vectors.shape}, not (n, {index['width']})")
+            if not np.isfinite(vectors).all():
+                raise InputError(f"the features of {item!r} hold values that are not finite")
+            file.write(np.ascontiguousarray(vectors, dtype="<f4").data)
+            index["ids"].append(item)
+            index["lengths"].append(len(vectors))
+            if time.monotonic() - saved_at > SAVE_SECONDS:
+                saved_at = save(False)
+        save(True)
+    return FeatureStore(folder)
+
+
+def _resumable(folder: Path, ids: Sequence[str], about: dict[str, Any]) -> dict[str, Any] | None:
+    try:
+        index = read_json(folder / INDEX, "features")
+        size = (folder / VALUES).stat().st_size
+    except (InputError, OSError):
+        return None
+    whole = size >= 4 * index["width"] * sum(index["lengths"])
+    return (
+        index if whole and not index["complete"] and index["about"] == about and set(index["ids"]) <= set(ids) else None
+    )
+
+
+def pad_features(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """(B, N, width) with zeros after each item's end, and the (B, N) mask of real rows."""
+    lengths = np.array([len(array) for array in arrays])
+    padded = np.zeros((len(arrays), lengths.max(), arrays[0].shape[1]), dtype=np.float32)
+    for row, array in zip(padded, arrays, strict=True):
+        row[: len(array)] = array
+    return padded, np.arange(lengths.max()) < lengths[:, None]

@@ -1,0 +1,113 @@
+"""Delimited text and spreadsheets, read as numbered rows of text. Nothing is retyped: `007` stays `007`."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from bertcap.errors import InputError
+
+Record = tuple[str, dict[str, object]]  # where it stands ("line 3"), and its cells by column name
+Row = tuple[int, list[str]]
+IsHeader = Callable[[list[str]], bool]
+DELIMITERS = ",;\t|"
+TITLE_ROWS = 30  # how far down the header may stand
+
+
+def column_name(cell: object) -> str:
+    """`File Name`, `file-name` and `fileName` are all `filename`."""
+    return re.sub(r"[\W_]+", "", str(cell).casefold())
+
+
+def delimited_records(text: str, path: Path, is_header: IsHeader) -> list[Record] | None:
+    """The rows under the first header that `is_header` accepts, or None if there is none."""
+    declared = re.match(r'"?sep=(.)"?\n', text, flags=re.IGNORECASE)
+    for delimiter in declared[1] if declared else DELIMITERS:
+        head = islice(csv.reader(io.StringIO(text[:100_000]), delimiter=delimiter, skipinitialspace=True), TITLE_ROWS)
+        if any(is_header([column_name(cell) for cell in cells]) for cells in head):
+            return _under_header(_split(text, delimiter, path), path, is_header, "line")
+    return None
+
+
+def _split(text: str, delimiter: str, path: Path) -> Iterator[Row]:
+    # With ", " between cells, the space belongs to the layout. Otherwise it is part of the cell: " rain.wav".
+    spaced = any(f"{delimiter} " in line for line in text[:2000].lstrip().split("\n")[:1])
+    text = re.sub(r'"[ ]+(?=\n|$)', '"', text)
+    quoted = re.search(rf'(^|[\n{re.escape(delimiter)}]) ?"', text) and not _quotes_are_text(text, delimiter)
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=spaced, strict=True, quoting=quoting)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f'{path}, line {line}: a quoted cell is not closed properly ({error}); write " inside a cell as ""'
+        ) from None
+
+
+def _quotes_are_text(text: str, delimiter: str) -> bool:
+    """Tab-separated files are often written without quoting, and a caption may begin with a quotation."""
+    if delimiter != "\t":
+        return False
+    try:
+        for _ in csv.reader(io.StringIO(text), delimiter=delimiter, strict=True):
+            pass
+    except csv.Error:
+        return True
+    return False
+
+
+def sheet_records(path: Path, is_header: IsHeader) -> list[Record] | None:
+    """The rows of the one sheet in a workbook that has such a header."""
+    import openpyxl
+
+    try:
+        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    except (OSError, KeyError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} cannot be read as an xlsx workbook ({error})") from None
+    found = {}
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # some programs store a wrong size
+        rows = ((n, [_cell_text(v) for v in values]) for n, values in enumerate(sheet.iter_rows(values_only=True), 1))
+        if (records := _under_header(rows, path, is_header, "row")) is not None:
+            found[sheet.title] = records
+    if len(found) > 1:
+        raise InputError(f"{path} has captions on several sheets ({', '.join(found)}); put them on one")
+    return next(iter(found.values()), None)
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value is None else str(value)
+
+
+def _under_header(rows: Iterator[Row], path: Path, is_header: IsHeader, unit: str) -> list[Record] | None:
+    for number, cells in islice(rows, TITLE_ROWS):
+        if is_header(names := [column_name(cell) for cell in cells]):
+            if twice := [name for name in names if name and names.count(name) > 1]:
+                raise InputError(f"{path}, {unit} {number}: the column {twice[0]!r} stands twice")
+            break
+    else:
+        return None
+    records: list[Record] = []
+    for number, cells in rows:
+        if not any(cell.strip() for cell in cells) or _repeats(cells, names):
+            continue
+        if unit == "line" and any(cell.strip() for cell in cells[len(names) :]):
+            raise InputError(
+                f"{path}, line {number}: {len(cells)} cells under {len(names)} columns; "
+                "put quotes around a caption that holds the separator"
+            )
+        records.append((f"{unit} {number}", {name: cell for name, cell in zip(names, cells, strict=False) if name}))
+    return records
+
+
+def _repeats(cells: list[str], names: list[str]) -> bool:
+    """Is this the header again, as in files that were joined end to end?"""
+    return len(cells) == len(names) and all(column_name(c) == n for c, n in zip(cells, names, strict=True))

@@ -1,0 +1,34 @@
+"""Which device computes, and at which precision."""
+
+import os
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+
+from bertcap.errors import InputError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """`auto` is a CUDA GPU where there is one. The runner gives each stage its own."""
+    if name == "auto":
+        name = os.environ.get("BERTCAP_DEVICE", "auto")
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name.startswith("cuda") and not torch.cuda.is_available():
+        raise InputError(f"device {name!r} was asked for, but this PyTorch sees no CUDA GPU")
+    return torch.device(name)
+
+
+def working_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
+    if device.type != "cuda" or precision == "fp32":
+        return torch.float32
+    if precision == "auto":
+        precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    return torch.bfloat16 if precision == "bf16" else torch.float16
+
+
+def autocast(device: torch.device, precision: str = "auto") -> AbstractContextManager[Any]:
+    dtype = working_dtype(device, precision)
+    # No cast cache: self-critical training uses a weight without gradients, then with, in one block.
+    return nullcontext() if dtype == torch.float32 else torch.autocast(device.type, dtype, cache_enabled=False)

@@ -1,0 +1,79 @@
+"""Sounds to what a captioner reads: log-mel frames if it fine-tunes CNN10, or a frozen CNN10's outputs."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from bertcap.data.media import SAMPLE_RATE, read_sound
+from bertcap.data.store import FeatureStore, pad_features, write_store
+from bertcap.devices import autocast, choose_device
+from bertcap.features.panns import panns_file
+from bertcap.features.tagging import clip_tags, pretrain_on_tags
+from bertcap.models.cnn10 import CNN10, load_panns
+from bertcap.models.logmel import log_mel
+from bertcap.progress import batches_of
+from bertcap.settings import AudioFeatures
+from bertcap.tensorfiles import load_weights, save_weights
+
+TRUNK = "trunk.safetensors"
+
+
+def clip_log_mel(path: Path, settings: AudioFeatures) -> np.ndarray:
+    waveform = read_sound(path, settings.seconds)
+    if settings.pad:
+        waveform = np.pad(waveform, (0, max(0, round(settings.seconds * SAMPLE_RATE) - len(waveform))))
+    return log_mel(torch.from_numpy(waveform), settings.hop).numpy()
+
+
+def load_trunk(folder: Path, settings: AudioFeatures) -> CNN10:
+    trunk = CNN10(settings.channels)
+    load_weights(trunk, folder / TRUNK)
+    return trunk
+
+
+class SoundEncoder:
+    def __init__(self, settings: AudioFeatures, frozen: CNN10 | None, device: str = "auto") -> None:
+        self.settings, self.device = settings, choose_device(device)
+        self.frozen = frozen and frozen.to(self.device).eval()
+
+    def __call__(self, paths: Sequence[Path]) -> Iterator[np.ndarray]:
+        for batch in batches_of(paths, 8, "features"):
+            log_mels = [clip_log_mel(path, self.settings) for path in batch]
+            yield from self._vectors(self.frozen, log_mels) if self.frozen else log_mels
+
+    @torch.no_grad()
+    def _vectors(self, trunk: CNN10, log_mels: list[np.ndarray]) -> list[np.ndarray]:
+        with autocast(self.device):
+            vectors, mask = trunk(*(torch.from_numpy(x).to(self.device) for x in pad_features(log_mels)))
+        return [clip[real].float().cpu().numpy() for clip, real in zip(vectors, mask, strict=True)]
+
+
+def sound_features(files: dict[str, Path], corpus: pd.DataFrame, settings: AudioFeatures, folder: Path) -> FeatureStore:
+    """Write the pre-trained trunk and the features into `folder`."""
+
+    def store(ids: list[str], into: Path, frozen: CNN10 | None) -> FeatureStore:
+        encoder = SoundEncoder(settings, frozen)
+        about = {
+            "modality": "audio",
+            "settings": settings.model_dump(),
+            "source": "panns" if settings.weights else "tagging",
+        }
+        return write_store(into, ids, lambda todo: zip(todo, encoder([files[i] for i in todo]), strict=True), about)
+
+    if not (folder / TRUNK).exists():
+        torch.manual_seed(0)
+        trunk = CNN10(settings.channels)
+        if settings.weights:
+            load_panns(trunk, panns_file(settings.weights))
+        else:
+            tags = clip_tags(corpus)
+            pretrain_on_tags(
+                trunk, store(list(tags.index), folder / "tagging", None), tags, settings.tagging_epochs, folder
+            )
+        save_weights(trunk, folder / TRUNK)
+    shutil.rmtree(folder / "tagging", ignore_errors=True)
+    return store(list(files), folder, load_trunk(folder, settings) if settings.frozen else None)

@@ -1,0 +1,97 @@
+"""Pre-trained models by Hugging Face name or local folder. A cached model never touches the network."""
+
+from pathlib import Path
+
+from bertcap.errors import Unavailable
+from bertcap.storage import digest, file_digest
+
+DESCRIPTION = [
+    "config.json",
+    "preprocessor_config.json",
+    "tokenizer*.json",
+    "special_tokens_map.json",
+    "vocab.*",
+    "merges.txt",
+    "*.model",
+]
+WEIGHTS = ["model.safetensors", "model.safetensors.index.json", "pytorch_model.bin"]  # best first
+# The short names redirect to these; resolving them here keeps one copy in the cache.
+OWNERS = {
+    "bert-base-uncased": "google-bert",
+    "bert-base-cased": "google-bert",
+    "distilbert-base-uncased": "distilbert",
+    "roberta-base": "FacebookAI",
+}
+
+
+def full_name(name: str) -> str:
+    return f"{OWNERS[name]}/{name}" if name in OWNERS else name
+
+
+def _complete(folder: Path, weights: bool) -> bool:
+    has_reader = any(next(folder.glob(pattern), None) for pattern in DESCRIPTION[1:])
+    has_weights = any((folder / name).is_file() for name in WEIGHTS)
+    return (folder / "config.json").is_file() and (has_weights if weights else has_reader)
+
+
+def local_folder(name: str, *, weights: bool = True) -> Path | None:
+    """The model's folder, if it is on this machine."""
+    if Path(name).is_dir():
+        if not _complete(Path(name), weights):
+            raise Unavailable(f"the model folder {name} needs config.json, its tokenizer and {WEIGHTS[0]}")
+        return Path(name)
+    if name.startswith((".", "/", "~")) or name.count("/") > 1 or "\\" in name:
+        raise Unavailable(f"the model folder {name} does not exist")
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        config = try_to_load_from_cache(full_name(name), "config.json")
+    except ValueError:
+        raise Unavailable(f"{name!r} is neither a folder nor a Hugging Face model name") from None
+    return Path(config).parent if isinstance(config, str) and _complete(Path(config).parent, weights) else None
+
+
+def model_folder(name: str, *, weights: bool = True) -> Path:
+    """The model's folder, downloaded first if need be. Without `weights`: its sizes and tokenizer only."""
+    if folder := local_folder(name, weights=weights):
+        return folder
+    from huggingface_hub import snapshot_download
+
+    try:
+        # Weights come last, so that their presence shows that the rest arrived.
+        folder = Path(snapshot_download(full_name(name), allow_patterns=DESCRIPTION))
+        for patterns in (["model*.safetensors", WEIGHTS[1]], [WEIGHTS[2]]):
+            if not _complete(folder, weights):
+                snapshot_download(full_name(name), allow_patterns=patterns)
+    except Exception as error:  # the hub client raises its own errors, httpx's and OSError
+        raise _unreachable(name, error) from None
+    if not _complete(folder, weights):
+        raise Unavailable(f"{name} has no PyTorch weights on Hugging Face")
+    return folder
+
+
+def check_reachable(name: str, *, weights: bool = True) -> None:
+    """Raise unless the model is here or could be downloaded. Downloads nothing."""
+    if local_folder(name, weights=weights):
+        return
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    try:
+        get_hf_file_metadata(hf_hub_url(full_name(name), "config.json"), timeout=5)
+    except Exception as error:
+        raise _unreachable(name, error) from None
+
+
+def _unreachable(name: str, error: BaseException) -> Unavailable:
+    response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+    cause = f"HTTP {response.status_code}" if response is not None else type(error).__name__
+    if isinstance(error, OSError) and error.strerror:
+        cause = error.strerror
+    return Unavailable(f"{name} could not be fetched from Hugging Face ({cause}); check the name, or give a folder")
+
+
+def folder_identity(folder: Path) -> str:
+    """A name that changes with the model: its revision, or for a local folder a hash of its files."""
+    if folder.parent.name == "snapshots":
+        return folder.name[:16]
+    return digest([(path.name, file_digest(path)) for path in sorted(folder.iterdir()) if path.is_file()])

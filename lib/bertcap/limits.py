@@ -1,0 +1,19 @@
+"""Input past these limits is refused. Each lies well above real use."""
+
+from bertcap.errors import InputError
+
+CAPTION_CHARACTERS = 2_000
+IMAGE_PIXELS = 150_000_000
+CLIP_SECONDS = 600
+RUNS_IN_STUDY = 1_000
+STUDY_FILE_BYTES = 1_000_000
+
+
+def check_caption(caption: object, where: str) -> str:
+    if not isinstance(caption, str):
+        raise InputError(f"{where}: a caption must be text, not {type(caption).__name__} ({caption!r:.60})")
+    if len(caption) > CAPTION_CHARACTERS:
+        raise InputError(
+            f"{where}: a caption of {len(caption):,} characters is past the limit of {CAPTION_CHARACTERS:,}"
+        )
+    return caption

@@ -1,0 +1,172 @@
+"""Scoring raw captions against raw references."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bertcap.errors import InputError, listing
+from bertcap.limits import check_caption
+from bertcap.metrics.availability import unavailable_metrics, why_not
+from bertcap.metrics.bleu import bleu, bleu_statistics
+from bertcap.metrics.cider import Cider
+from bertcap.metrics.meteor import meteor
+from bertcap.metrics.ngrams import References
+from bertcap.metrics.ptb import ptb_tokenize
+from bertcap.metrics.rouge import rouge_l
+from bertcap.metrics.spice import spice
+from bertcap.metrics.style import describe
+from bertcap.metrics.tokenizer import tokenize
+from bertcap.settings import METRICS
+from bertcap.storage import digest
+
+BLEUS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4")
+WITHOUT_JAVA = (*BLEUS, "ROUGE-L", "CIDEr")
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """All scores are × 100. A metric that could not be computed is NaN, and `unavailable` says why."""
+
+    corpus: dict[str, float]
+    items: pd.DataFrame  # one row per id, one column per metric
+    signature: str
+    unavailable: dict[str, str]
+    style: dict[str, float]  # length, distinct captions, vocabulary used, bad endings
+    empty: int  # candidates without a word; each scores 0
+
+    def _shown(self) -> dict[str, str]:
+        return {name: "n/a" if name in self.unavailable else f"{value:.1f}" for name, value in self.corpus.items()}
+
+    def __repr__(self) -> str:
+        return f"Scores({', '.join(f'{name} {value}' for name, value in self._shown().items())}; {self.signature})"
+
+    def _repr_html_(self) -> str:
+        notes = [self.signature, *(f"{name}: {reason}" for name, reason in self.unavailable.items())]
+        table = pd.DataFrame([self._shown()]).to_html(index=False, border=0)
+        return f"{table}<small>{'<br>'.join(map(escape, notes))}</small>"
+
+
+def score(
+    candidates: Mapping[Any, str],
+    references: Mapping[Any, Sequence[str]],
+    *,
+    metrics: Iterable[str] = WITHOUT_JAVA,
+    tokenizer: str = "bertcap",
+    documents: Iterable[Sequence[str]] | None = None,
+) -> Scores:
+    """Score `{id: caption}` against `{id: [reference, ...]}`, as the COCO scorer would.
+
+    `tokenizer` is `bertcap`, `ptb` (the official one, in Java) or `auto` (`ptb` where Java is there).
+    `documents` are the references of further items, which count towards CIDEr's document frequencies;
+    with them even a single item can be scored.
+    """
+    return Scorer(references, metrics=metrics, tokenizer=tokenizer, documents=documents).score([candidates])[0]
+
+
+class Scorer:
+    """References, tokenised and counted once, to score many systems or epochs against."""
+
+    def __init__(
+        self,
+        references: Mapping[Any, Sequence[str]],
+        *,
+        metrics: Iterable[str] = WITHOUT_JAVA,
+        tokenizer: str = "bertcap",
+        documents: Iterable[Sequence[str]] | None = None,
+        cache: Path | None = None,
+    ) -> None:
+        self.metrics = [metrics] if isinstance(metrics, str) else list(dict.fromkeys(metrics))
+        if unknown := [name for name in self.metrics if name not in METRICS]:
+            raise InputError(f"unknown metrics {listing(unknown)}; there are {', '.join(METRICS)}")
+        if tokenizer not in ("auto", "ptb", "bertcap"):
+            raise InputError(f"the tokenizer {tokenizer!r} is none of auto, ptb and bertcap")
+        if not isinstance(references, Mapping) or not references:
+            raise InputError("references must be a mapping {id: [text, ...]} with at least one item")
+        self.tokenizer = tokenizer if tokenizer != "auto" else "bertcap" if why_not("ptb") else "ptb"
+        self.ids, self.cache = list(references), cache
+        further = list(documents.values() if isinstance(documents, Mapping) else documents or [])
+        groups = [_texts(texts, item) for item, texts in chain(references.items(), enumerate(further))]
+        tokens = iter(self._tokenize([text for texts in groups for text in texts]))
+        tokenised = [list(islice(tokens, len(texts))) for texts in groups]
+        self.references = tokenised[: len(self.ids)]
+        if empty := [item for item, group in zip(self.ids, self.references, strict=True) if not (group and all(group))]:
+            raise InputError(f"these items have no reference, or one without a word: {listing(empty)}")
+        if len(tokenised) < 2 and {"CIDEr", "SPIDEr"} & set(self.metrics):
+            raise InputError(
+                "CIDEr weighs words by their document frequencies over the items, so with one item every weight "
+                "is 0; score several items together, or supply other items' references as `documents`"
+            )
+        self.index = References(tokenised)
+        self.cider = Cider(self.index)
+        self.unavailable = unavailable_metrics(self.metrics)
+
+    def _tokenize(self, texts: list[str]) -> list[list[str]]:
+        return ptb_tokenize(texts) if self.tokenizer == "ptb" else list(map(tokenize, texts))
+
+    def score(self, systems: Sequence[Mapping[Any, str]]) -> list[Scores]:
+        """Score several sets of candidates. Each Java program starts once for all of them."""
+        tokens = iter(self._tokenize([text for candidates in systems for text in self._in_order(candidates)]))
+        tokenised = [list(islice(tokens, len(self.ids))) for _ in systems]
+        results = [self._without_java(candidates) for candidates in tokenised]
+        wanted = set(self.metrics) - set(self.unavailable)
+        if "METEOR" in wanted:
+            for result, scores in zip(results, meteor(tokenised, self.references, self.cache), strict=True):
+                result["METEOR"] = scores
+        if wanted & {"SPICE", "SPIDEr"}:
+            for result, items in zip(results, spice(tokenised, self.references, self.cache), strict=True):
+                spider = (items + result["CIDEr"][1]) / 2
+                result |= {"SPICE": (items.mean(), items), "SPIDEr": (spider.mean(), spider)}
+        return [self._scores(result, candidates) for result, candidates in zip(results, tokenised, strict=True)]
+
+    def _in_order(self, candidates: Mapping[Any, str]) -> list[str]:
+        if not isinstance(candidates, Mapping):
+            raise InputError("candidates must be a mapping {id: text}")
+        known = set(self.ids)
+        sides = {
+            "candidate": [i for i in self.ids if i not in candidates],
+            "references": [i for i in candidates if i not in known],
+        }
+        if problems := [f"no {side} for {listing(ids)}" for side, ids in sides.items() if ids]:
+            raise InputError(f"the ids differ between the two sides: {'; '.join(problems)}")
+        return [check_caption(candidates[item], f"the candidate for {item!r}") for item in self.ids]
+
+    def _without_java(self, candidates: list[list[str]]) -> dict[str, tuple[float, np.ndarray]]:
+        items, lengths = np.arange(len(candidates)), np.array([len(tokens) for tokens in candidates])
+        overlaps = self.index.overlaps(candidates, items)
+        statistics = bleu_statistics(self.index, overlaps, lengths)
+        result = dict(zip(BLEUS, zip(bleu(statistics.sum(axis=0)), bleu(statistics).T, strict=True), strict=True))
+        means = {"CIDEr": self.cider(overlaps, lengths, items)}
+        if "ROUGE-L" in self.metrics:
+            means["ROUGE-L"] = np.array(list(map(rouge_l, candidates, self.references)))
+        return result | {name: (values.mean(), values) for name, values in means.items()}
+
+    def _scores(self, result: dict[str, tuple[float, np.ndarray]], candidates: list[list[str]]) -> Scores:
+        absent = np.nan, np.full(len(self.ids), np.nan)
+        chosen = {name: result.get(name, absent) for name in self.metrics}
+        empty = sum(not tokens for tokens in candidates)
+        signature = (
+            f"tok:{self.tokenizer}|items:{len(self.ids)}|refs:{sum(map(len, self.references))}"
+            f"|documents:{len(self.index)}|empty:{empty}|ids:{digest(sorted(map(str, self.ids)))[:8]}"
+        )
+        return Scores(
+            corpus={name: 100 * float(value) for name, (value, _) in chosen.items()},
+            items=100
+            * pd.DataFrame({name: items for name, (_, items) in chosen.items()}, pd.Series(self.ids, name="id")),
+            signature=signature,
+            unavailable=dict(self.unavailable),
+            style=describe(candidates),
+            empty=empty,
+        )
+
+
+def _texts(references: Sequence[str], item: object) -> list[str]:
+    where = f"the references of {item!r}"
+    if isinstance(references, str) or not isinstance(references, Iterable):
+        raise InputError(f"{where} must be a list of texts")
+    return [check_caption(text, where) for text in references]

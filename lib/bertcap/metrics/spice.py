@@ -1,0 +1,60 @@
+"""SPICE (Anderson et al. 2016), from the official program."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from bertcap.metrics.corenlp import NEWEST_JAVA, corenlp_jars
+from bertcap.metrics.java import JavaFailed, find_java, finish, program_file, running
+from bertcap.metrics.ngrams import Tokens
+from bertcap.storage import cache_folder
+
+JAR = "spice/spice-1.0.jar"
+
+
+def spice(
+    systems: Sequence[Sequence[Tokens]], references: Sequence[Sequence[Tokens]], cache: Path | None = None
+) -> list[np.ndarray]:
+    """Each system's item scores, all from one Java process. Parses are kept for the next call."""
+    texts = [[" ".join(tokens) for tokens in sentences] for sentences in references]
+    pairs = [[(item, " ".join(tokens)) for item, tokens in enumerate(system)] for system in systems]
+    distinct = sorted({pair for system in pairs for pair in system if pair[1]})  # an empty caption scores 0
+    request = [{"image_id": n, "test": text, "refs": texts[item]} for n, (item, text) in enumerate(distinct)]
+    parses = (cache or cache_folder()) / "spice-parses"
+    parses.mkdir(parents=True, exist_ok=True)
+    scores = {}
+    if request:
+        with FileLock(parses.with_suffix(".lock")):
+            had_parses = any(parses.iterdir())
+            try:
+                results = _run(request, parses)
+            except JavaFailed as error:
+                if not had_parses or "ran past its limit" in str(error):
+                    raise
+                shutil.rmtree(parses)  # most likely damaged
+                parses.mkdir()
+                results = _run(request, parses)
+        scores = {distinct[n]: value for n, value in results.items()}
+    return [np.array([scores[pair] if pair[1] else 0.0 for pair in system]) for system in pairs]
+
+
+def _run(request: list[dict[str, object]], parses: Path) -> dict[int, float]:
+    java, jar = find_java(NEWEST_JAVA), program_file(JAR)
+    classes = os.pathsep.join(map(str, [jar, *corenlp_jars()]))
+    with tempfile.TemporaryDirectory() as scratch:
+        source, target = Path(scratch, "in.json"), Path(scratch, "out.json")
+        source.write_text(json.dumps(request))
+        arguments = [f"-Djava.io.tmpdir={scratch}", "-cp", classes, "edu.anu.spice.SpiceScorer", str(source)]
+        arguments += ["-cache", str(parses.absolute()), "-out", str(target), "-silent"]
+        with running("SPICE", java, arguments, gigabytes=6, seconds=600 + 3 * len(request)) as process:
+            finish(process)
+            if not target.exists():
+                raise EOFError
+        results = json.loads(target.read_text(encoding="utf-8"))
+    return {int(result["image_id"]): float(result["scores"]["All"]["f"] or 0) for result in results}

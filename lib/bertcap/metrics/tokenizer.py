@@ -1,0 +1,83 @@
+"""The Penn Treebank tokenizer as the COCO scorer uses it (lower case, punctuation dropped), without Java."""
+
+import re
+import sys
+from functools import lru_cache
+
+from bertcap.errors import InputError
+
+# The scorer's list also names -LRB- and its like, but compares after lower-casing, so brackets survive.
+PUNCTUATION = frozenset(["''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";"])
+BRACKETS = {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"}
+RENAMED = {**BRACKETS, '"': "''", "£": "#", "€": "$", "¢": "cents", "½": "1/2", "¼": "1/4", "¾": "3/4"}
+TWO_WORDS = {"cannot": 3, "gonna": 3, "wanna": 3, "gotta": 3, "lemme": 3, "gimme": 3}
+PLAIN_MARKS = str.maketrans(
+    {"’": "'", "‘": "`", "“": '"', "”": '"', "«": '"', "»": '"', "–": "--", "—": "--", "…": "...", "\xad": ""}
+)
+
+ALNUM = r"(?:[^\W_½¼¾²³]|[\u0300-\u036f])"
+LETTER = r"(?:[^\W\d_½¼¾²³]|[\u0300-\u036f])"
+CLITIC = r"'(?i:[smd]|re|ve|ll)(?![A-Za-z])"
+PART = rf"(?:[dDoOlL]'(?={ALNUM}{{2}}))?{ALNUM}+"
+ABBREVIATIONS = (
+    "mr|mrs|ms|dr|drs|prof|sen|rep|lt|col|gen|gov|adm|rev|maj|sgt|cpl|pvt|capt|st|ste|ave|pres|mt|ft|vs|jr|sr|bros|"
+    "blvd|rd|esq|inc|co|cos|corp|ltd|plc|dept|univ|intl|etc|al|seq|tel|est|ext|sq|cf|bldg|"
+    "jan|feb|mar|apr|jun|jul|aug|sep|sept|oct|nov|dec|mon|tue|tues|wed|thu|thurs|fri|calif|fla"
+)
+# Each is a pattern whose first group is the token. As in the original lexer the longest match wins,
+# counting any context after the group, and the earlier rule wins a tie.
+RULES = [
+    re.compile(pattern)
+    for pattern in (
+        r"(</?[A-Za-z][\w:.-]*/?>)",
+        r"(-(?i:[lr][rsc]b)-)",
+        r"(https?://[^\"<>|()]*[^\"<>|.!?(){},-])",
+        rf"({LETTER}{ALNUM}*){CLITIC}",
+        r"([A-Za-z]*[A-MO-Za-mo-z])(?i:n't)",
+        rf"((?i:n't)|{CLITIC})",
+        rf"({LETTER}{ALNUM}*(?:[.!?]{LETTER}{ALNUM}*)*)",
+        r"('(?i:n'|n$|em|till?|cause|[2-9]0s|\d\d$)|[lLdDjJ]'|(?i:ol'|dunkin'|somethin'|c'mon))",
+        rf"([A-HJ-XZn]'{LETTER}{{2,}}|{LETTER}+[aeiouyAEIOUY]'[aeiouA-Z]{LETTER}*)",
+        r"([-+]?(?:\d*(?:[.:,]\d+)+|\d+))",
+        rf"((?i:{ABBREVIATIONS})\.|[A-Za-z](?:\.[A-Za-z])*\.)",
+        rf"({PART}(?:[-_]{PART})*)",
+        rf"({ALNUM}[A-Za-z0-9.,]*(?:-[A-Za-z0-9]+)+)",
+        r"([A-Za-z0-9]+(?:-[A-Za-z]+){0,2}(?:/[A-Za-z0-9]+(?:-[A-Za-z]+){0,2}){1,2})",
+        r"([A-Z]+(?:[+&][A-Z]+)+|[A-Z]*\$|#[A-Za-z]+|@[A-Za-z_]\w*)",
+        r"([:;=]-?[()DP])(?![A-Za-z])",
+        r"([?!]+|\.{3,}|-{2,}|\*+|_+|#+|''|``|.)",
+    )
+]
+
+
+def tokenize(text: str) -> list[str]:
+    """Lower-case tokens without punctuation, as the COCO scorer makes them. Any white space separates."""
+    if not isinstance(text, str):
+        raise InputError(f"only text can be tokenised, not {type(text).__name__}")
+    return [token for chunk in text.split() for token in _chunk_tokens(chunk)]
+
+
+@lru_cache(maxsize=200_000)
+def _chunk_tokens(chunk: str) -> tuple[str, ...]:
+    if chunk.isascii() and chunk.isalpha():
+        found = [chunk]
+    elif chunk[-1] == "," and chunk[:-1].isascii() and chunk[:-1].isalpha():
+        found = [chunk[:-1]]
+    else:
+        found = _lex(chunk.translate(PLAIN_MARKS).replace("&amp;", "&").replace("&quot;", '"').replace("&apos;", "'"))
+    tokens = []
+    for token in (RENAMED.get(token, token.lower()) for token in found):
+        if cut := TWO_WORDS.get(token):
+            tokens += [token[:cut], token[cut:]]
+        elif token not in PUNCTUATION and not re.fullmatch(r"\.+|-{2,4}", token) and token.isprintable():
+            tokens.append(token.replace("(", "-lrb-").replace(")", "-rrb-"))
+    return tuple(map(sys.intern, tokens))
+
+
+def _lex(chunk: str) -> list[str]:
+    tokens, at = [], 0
+    while at < len(chunk):
+        match = max(filter(None, (rule.match(chunk, at) for rule in RULES)), key=lambda match: match.end())
+        tokens.append(match[1])
+        at = match.end(1)
+    return tokens

@@ -1,0 +1,1 @@
+"""The captioners, their encoders and the search that decodes them."""

@@ -1,0 +1,100 @@
+"""BERT or RoBERTa as a caption decoder (Liu et al. 2022): made causal, with new cross-attention in every layer."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from bertcap.models.attention import Pass, TransformerCaptioner, split_heads
+from bertcap.models.cnn10 import CNN10
+from bertcap.models.interface import Memory, Probe
+from bertcap.models.layers import Dropout, Linear, linear
+
+
+@dataclass(frozen=True)
+class BertShape:
+    vocab_size: int
+    layers: int
+    width: int
+    heads: int
+    feed_forward: int
+    positions: int = 512
+    first_position: int = 0  # RoBERTa's first token is at row 2
+    segments: int = 2
+    epsilon: float = 1e-12
+    dropout: float = 0.2
+
+
+class Attention(nn.Module):
+    def __init__(self, shape: BertShape) -> None:
+        super().__init__()
+        self.q, self.k, self.v, self.out = (Linear(shape.width, shape.width) for _ in range(4))
+        self.norm = nn.LayerNorm(shape.width, shape.epsilon)
+
+
+class Layer(nn.Module):
+    def __init__(self, shape: BertShape) -> None:
+        super().__init__()
+        self.own, self.cross = Attention(shape), Attention(shape)
+        self.up, self.down = Linear(shape.width, shape.feed_forward), Linear(shape.feed_forward, shape.width)
+        self.norm, self.drop = nn.LayerNorm(shape.width, shape.epsilon), Dropout(shape.dropout)
+
+    def forward(self, y: Tensor, number: int, memory: Memory, through: Pass, probe: Probe) -> Tensor:
+        own, cross, p = self.own, self.cross, self.drop.p * self.training
+        y = own.norm(y + self.drop(own.out(through.self_attention(number, own.q(y), own.k(y), own.v(y), p))))
+        k, v = memory[1 + 2 * number : 3 + 2 * number]
+        y = cross.norm(y + self.drop(cross.out(through.cross_attention(cross.q(y), k, v, memory[0], p, probe))))
+        return self.norm(y + self.drop(self.down(F.gelu(self.up(y)))))
+
+
+class BertDecoder(nn.Module):
+    def __init__(self, shape: BertShape) -> None:
+        super().__init__()
+        self.shape = shape
+        self.words, self.positions, self.segments = (
+            nn.Embedding(rows, shape.width) for rows in (shape.vocab_size, shape.positions, shape.segments)
+        )
+        self.norm, self.drop = nn.LayerNorm(shape.width, shape.epsilon), Dropout(shape.dropout)
+        self.layers = nn.ModuleList(Layer(shape) for _ in range(shape.layers))
+        self.transform, self.transform_norm = Linear(shape.width, shape.width), nn.LayerNorm(shape.width, shape.epsilon)
+        self.word_bias = nn.Parameter(torch.zeros(shape.vocab_size))
+        for module in self.modules():
+            if isinstance(module, nn.Linear | nn.Embedding):
+                nn.init.normal_(module.weight, std=0.02)
+            if isinstance(module, nn.Linear):
+                nn.init.zeros_(module.bias)
+
+    def keys_and_values(self, x: Tensor) -> list[Tensor]:
+        maps = [layer.get_submodule(name) for layer in self.layers for name in ("cross.k", "cross.v")]
+        return [split_heads(project(x), self.shape.heads).contiguous() for project in maps]
+
+    def forward(self, memory: Memory, tokens: Tensor, positions: Tensor, through: Pass, probe: Probe) -> Tensor:
+        y = self.words(tokens) + self.positions(positions + self.shape.first_position) + self.segments.weight[0]
+        y = self.drop(self.norm(y))  # (n, width)
+        for number, layer in enumerate(self.layers):
+            y = layer(y, number, memory, through, probe)
+        return linear(self.transform_norm(F.gelu(self.transform(y))), self.words.weight, self.word_bias)  # tied
+
+
+class BertCaptioner(TransformerCaptioner):
+    """With a `trunk` it reads log-mel frames. Without, it reads ready vectors: a frozen trunk's, or a photo's."""
+
+    def __init__(self, shape: BertShape, feature_size: int, trunk: CNN10 | None = None) -> None:
+        super().__init__()
+        self.heads, self.trunk = shape.heads, trunk
+        inputs = trunk.width if trunk else feature_size
+        first, second = Linear(inputs, min(inputs, 512)), Linear(min(inputs, 512), shape.width)
+        for layer in (first, second):
+            nn.init.xavier_uniform_(layer.weight)
+            nn.init.zeros_(layer.bias)
+        self.head = nn.Sequential(first, nn.ReLU(), Dropout(shape.dropout), second, nn.ReLU())
+        self.decoder = BertDecoder(shape)
+
+    def encode(self, features: Tensor, mask: Tensor) -> Memory:
+        if self.trunk:
+            features, mask = self.trunk(features, mask)
+        return [mask, *self.decoder.keys_and_values(self.head(features))]
+
+    def decode(self, memory: Memory, tokens: Tensor, positions: Tensor, through: Pass) -> Tensor:
+        return self.decoder(memory, tokens, positions, through, self.probe)

@@ -1,0 +1,60 @@
+"""From a name and sizes to a captioner."""
+
+from typing import Any
+
+from bertcap.errors import InputError
+from bertcap.models.aoanet import AoANet
+from bertcap.models.bert_decoder import BertCaptioner, BertShape
+from bertcap.models.bert_weights import bert_shape, load_pretrained
+from bertcap.models.cnn10 import CNN10
+from bertcap.models.interface import Captioner
+from bertcap.models.m2 import M2Transformer
+from bertcap.models.xlan import XLAN
+from bertcap.presets import MODELS
+from bertcap.settings import SIZES, AoANetSize, BertSize, M2Size, Size, checked
+
+
+def build_model(name: str, *, vocab_size: int | None = None, feature_size: int = 2048, **sizes: Any) -> Captioner:
+    """A new captioner, at its paper's size unless `sizes` say otherwise (`width=128, heads=4`, ...).
+
+    `name` is `m2`, `aoanet` or `xlan`, which need `vocab_size`, or a decoder such as `bert_tiny`, which brings
+    its own vocabulary and, unless `pretrained=False`, its weights.
+    """
+    if name not in MODELS:
+        raise InputError(f"there is no model {name!r}; there are {', '.join(MODELS)}")
+    size = size_from({**MODELS[name], **sizes})
+    if isinstance(size, BertSize):
+        model = new_captioner(size, 0, feature_size)
+        if vocab_size not in (None, own := bert_shape(size).vocab_size):
+            raise InputError(f"{name} has its own vocabulary of {own:,}; leave vocab_size out")
+        return model
+    if not vocab_size or vocab_size < 1 or feature_size < 1:
+        raise InputError(f"{name} needs a positive vocab_size and feature_size")
+    return new_captioner(size, vocab_size, feature_size)
+
+
+def size_from(values: dict[str, Any]) -> Size:
+    size: Any = checked(SIZES[values["architecture"]], **values)
+    return size
+
+
+def new_captioner(
+    size: Size,
+    vocab_size: int,
+    feature_size: int,
+    *,
+    max_length: int = 54,
+    trunk: CNN10 | None = None,
+    shape: BertShape | None = None,
+) -> Captioner:
+    """With `shape`, a BERT decoder is built bare, to receive trained weights; its checkpoint is not needed."""
+    if isinstance(size, BertSize):
+        model = BertCaptioner(shape or bert_shape(size), feature_size, trunk)
+        if size.pretrained and shape is None:
+            load_pretrained(model.decoder, size.checkpoint)
+        return model
+    if isinstance(size, M2Size):
+        return M2Transformer(size, vocab_size, feature_size, max_length)
+    if isinstance(size, AoANetSize):
+        return AoANet(size, vocab_size, feature_size)
+    return XLAN(size, vocab_size, feature_size)

@@ -1,0 +1,95 @@
+"""Beam search and sampling, batched over items, for any captioner.
+
+Both return (B, K, steps) tokens: each caption with its end token, unless it ran into the limit, then padding.
+"""
+
+import torch
+from torch import Tensor
+
+from bertcap.models.interface import Captioner, Memory, Special
+from bertcap.models.layers import draw_tokens, largest
+
+
+@torch.no_grad()
+def beam_search(
+    model: Captioner,
+    memory: Memory,
+    special: Special,
+    beams: int,
+    steps: int,
+    style: str = "frozen",
+    *,
+    all_beams: bool = False,
+) -> Tensor:
+    """The best caption of each item, or with `all_beams` (style `frozen` only) all of them, the best first.
+
+    frozen:     a finished caption keeps its slot and its score (M2).
+    pool:       a finished caption leaves for a pool, and its slot is refilled (AoANet, X-LAN).
+    normalised: as `pool`, but by score per token, stopping once `beams` captions have ended (the audio paper).
+    """
+    count, device = len(memory[0]), memory[0].device
+    state = model.start(memory, beams, steps)
+    results = torch.full((count, beams if all_beams else 1, steps), special.pad, device=device)
+    tokens = torch.full((count, beams, steps), special.pad, device=device)
+    last = torch.full((count, beams), special.start, device=device)
+    scores = torch.full((count, beams), -torch.inf, device=device)
+    scores[:, 0] = 0  # the first step expands one hypothesis
+    finished = torch.zeros_like(last, dtype=torch.bool)
+    items = torch.arange(count, device=device)  # the items that are still in the batch
+    done, pooled = torch.zeros_like(items, dtype=torch.bool), torch.zeros_like(items)
+    best = torch.full((count,), -torch.inf, device=device)
+
+    for step in range(steps):
+        log_probabilities = model.advance(memory, state, last).float().log_softmax(-1)  # (B, K, V)
+        log_probabilities[..., list(special.banned)] = -torch.inf
+        gains, words = largest(log_probabilities, min(beams, log_probabilities.shape[-1]))
+        if style == "frozen":  # a finished caption has one continuation: padding, for free
+            gains = gains.masked_fill(finished[..., None], -torch.inf)
+            gains[..., 0].masked_fill_(finished, 0)
+            words = words.masked_fill(finished[..., None], special.pad)
+        scores, chosen = (scores[..., None] + gains).flatten(1).topk(beams)
+        parents, last = chosen // gains.shape[-1], words.flatten(1).gather(1, chosen)
+        state.reorder(parents)
+        tokens = tokens.gather(1, parents[..., None].expand_as(tokens))
+        tokens[..., step] = last
+        ended = (last == special.end) | (step == steps - 1)
+
+        if style == "frozen":
+            finished = finished.gather(1, parents) | ended
+            # Scores only fall, so a finished caption in the lead stays there.
+            now_done = (finished.all(1) if all_beams else finished[:, 0]) & ~done
+            results[items[now_done]] = tokens[now_done, : results.shape[1]]
+        else:
+            ended &= scores.isfinite() & ~done[:, None]
+            merit, slot = (scores / (step + 1 if style == "normalised" else 1)).masked_fill(~ended, -torch.inf).max(1)
+            better = merit > best
+            results[items[better], 0] = tokens[better, slot[better]]
+            best, pooled, scores = best.maximum(merit), pooled + ended.sum(1), scores.masked_fill(ended, -torch.inf)
+            now_done = pooled >= beams if style == "normalised" else best >= scores.amax(1)
+        done = done | now_done
+        if done.all():
+            break
+        if 4 * done.sum() >= len(done):  # worth copying the caches to drop these items
+            live = (~done).nonzero()[:, 0]
+            state.keep(live)
+            memory = [x[live] for x in memory]
+            items, done, pooled, best, tokens, last, scores, finished = (
+                x[live] for x in (items, done, pooled, best, tokens, last, scores, finished)
+            )
+    return results
+
+
+@torch.no_grad()
+def sample(model: Captioner, memory: Memory, special: Special, count: int, steps: int) -> Tensor:
+    """`count` captions per item, drawn from the model's distribution."""
+    tokens = torch.full((len(memory[0]), count, steps), special.pad, device=memory[0].device)
+    last = torch.full_like(tokens[..., 0], special.start)
+    state, finished = model.start(memory, count, steps), torch.zeros_like(last, dtype=torch.bool)
+    for step in range(steps):
+        logits = model.advance(memory, state, last)
+        logits[..., [special.start, special.pad]] = -torch.inf
+        tokens[..., step] = last = draw_tokens(logits).masked_fill(finished, special.pad)
+        finished |= last == special.end
+        if finished.all():
+            break
+    return tokens

@@ -1,0 +1,1 @@
+"""Tables, figures and notebook displays. Nothing here can change a trained model or a score."""

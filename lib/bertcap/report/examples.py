@@ -1,0 +1,115 @@
+"""The report's examples. Items are picked by a hash of their ids, never for how well they came out."""
+
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from bertcap.data.corpus import captions_by_item, item_files, item_ids, load_corpus
+from bertcap.data.layouts import seeded_order
+from bertcap.data.media import read_image
+from bertcap.errors import InputError
+from bertcap.report import style
+from bertcap.report.media import gallery
+from bertcap.report.results import Arm, Results
+from bertcap.report.tables import main_arms
+from bertcap.storage import read_json
+
+Line = tuple[str, str, str]  # label, colour, caption
+Places = dict[str, dict[str, Any]]
+
+
+def _picked(places: dict[str, Any], split: str, count: int) -> list[tuple[str, Path, list[str]]]:
+    corpus = load_corpus(Path(places["prepared"]))
+    files, references = item_files(corpus, Path(places["media"])), captions_by_item(corpus, split)
+    return [(item, files[item], references[item]) for item in seeded_order(item_ids(corpus, split), 0)[:count]]
+
+
+def _caption(arm: Arm, item: str) -> str:
+    return arm.phases()[0]["captions"][arm.first["ids"].index(item)]
+
+
+def _beside_pictures(title: str, rows: Sequence[tuple[Path, list[Line]]]) -> Figure:
+    wrapped = [[(label, colour, textwrap.wrap(text, 92) or [""]) for label, colour, text in lines] for _, lines in rows]
+    heights = [max(8, sum(len(parts) for *_, parts in lines)) for lines in wrapped]
+    figure = style.new_figure(10.5, 0.6 + 0.21 * sum(heights))
+    grid = figure.subplots(len(rows), 2, width_ratios=[1, 5], height_ratios=heights, squeeze=False)
+    for (left, right), (path, _), lines, height in zip(grid, rows, wrapped, heights, strict=True):
+        try:
+            picture = read_image(path)
+            picture.thumbnail((320, 320))
+            left.imshow(picture)
+        except InputError:  # region features need no photos
+            left.text(0.5, 0.5, "no photo", ha="center")
+        right.set_ylim(height, 0)
+        y = 0.5
+        for label, colour, parts in lines:
+            right.plot(0.005, y, "s", color=colour, markersize=6, transform=right.get_yaxis_transform())
+            for x, text, weight in [
+                (0.02, textwrap.shorten(label, 28, placeholder="…"), "bold"),
+                (0.27, "\n".join(parts), "normal"),
+            ]:
+                right.text(
+                    x,
+                    y - 0.33,
+                    text,
+                    va="top",
+                    weight=weight,
+                    fontsize=9,
+                    transform=right.get_yaxis_transform(),
+                    in_layout=False,
+                )
+            y += len(parts)
+        left.axis("off")
+        right.axis("off")
+    figure.suptitle(textwrap.fill(title, 125), fontsize=10, x=0.01, ha="left")
+    return figure
+
+
+def figure_4(results: Results, places: Places, count: int = 4) -> Figure | None:
+    arms = [arm for arm in main_arms(results, "image") if arm.runs]
+    if "image" not in places or not arms:
+        return None
+    rows = [
+        (
+            path,
+            [
+                *((arm.title(model=False), arm.colour, _caption(arm, item)) for arm in arms),
+                ("A reference", "none", references[0]),
+            ],
+        )
+        for item, path, references in _picked(places["image"], "test", count)
+    ]
+    return _beside_pictures(f"Figure 4. Each arm's caption for test pictures: {results.source('image')}", rows)
+
+
+def figure_5(results: Results, places: Places, count: int = 3) -> Figure | None:
+    arms = [arm for arm in main_arms(results, "image") if arm.method in ("bert", "synonym") and arm.runs]
+    if "image" not in places or not arms:
+        return None
+    picked = _picked(places["image"], "train", count)
+    lines: dict[str, list[Line]] = {item: [("Original", "none", references[0])] for item, _, references in picked}
+    for arm in arms:
+        table = read_json(Path(places["image"]["augmented"][arm.name]) / "augmented.json", "augmented")["columns"]
+        for item, _, references in picked:
+            first = table["id"].index(item)
+            for edits in table["edits"][first + arm.augment["keep_original"] : first + arm.augment["d"]][:2]:
+                text = references[0]
+                for start, end, _, new, _ in reversed(edits):
+                    text = f"{text[:start]}[{new}]{text[end:]}"
+                lines[item].append((arm.title(model=False), arm.colour, text))
+    title = f"Figure 5. Augmented training captions, new words in brackets: {results.source('image')}"
+    return _beside_pictures(title, [(path, lines[item]) for item, path, _ in picked])
+
+
+def clips(results: Results, places: Places, count: int = 4) -> style.Html | None:
+    arms = [arm for arm in results.arms("audio") if arm.runs]
+    if "audio" not in places or not arms:
+        return None
+    items = [
+        (path, [*((f"{arm.title()}:", _caption(arm, item)) for arm in arms), ("A reference:", references[0])])
+        for item, path, references in _picked(places["audio"], "test", count)
+    ]
+    return gallery(items, "audio")

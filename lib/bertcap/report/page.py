@@ -1,0 +1,42 @@
+"""The executed report notebook as one self-contained HTML page, with its code folded away."""
+
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import mistune
+import nbformat
+
+STYLE = """
+body { font: 16px/1.55 system-ui, sans-serif; color: #222; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+h1, h2 { line-height: 1.2 } h2 { margin-top: 2.5rem; border-bottom: 1px solid #ddd; padding-bottom: .3rem }
+table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
+th, td { padding: .25rem .6rem; border-bottom: 1px solid #e5e5e5 } th { border-bottom: 1.5px solid #555 }
+div { overflow-x: auto } img { max-width: 100% } small { color: #555 }
+summary { color: #999; font-size: 12px; cursor: pointer; text-align: right }
+pre { background: #f6f6f6; padding: .6rem; overflow-x: auto; font-size: 13px }
+"""
+
+
+def _output(output: Any) -> str:
+    data = output.get("data", {})
+    text = escape(data.get("text/plain", output.get("text", "")))
+    if "image/png" in data:
+        return f'<p><img alt="{text}" src="data:image/png;base64,{data["image/png"]}"></p>'
+    return data.get("text/html", f"<pre>{text}</pre>")
+
+
+def as_page(notebook: Path) -> str:
+    parts = []
+    for cell in nbformat.read(notebook, as_version=4).cells:
+        if cell.cell_type == "markdown":
+            parts.append(str(mistune.html(cell.source)))
+        elif cell.get("outputs"):
+            parts.append(f"<details><summary>code</summary><pre>{escape(cell.source)}</pre></details>")
+            parts += map(_output, cell.outputs)
+    head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>bertcap report</title>'
+    return (
+        f'<!doctype html>\n<html lang="en"><head>{head}<style>{STYLE}</style></head><body>\n'
+        + "\n".join(parts)
+        + "\n</body></html>\n"
+    )

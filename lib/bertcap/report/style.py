@@ -1,0 +1,65 @@
+"""One look for every figure and sentence."""
+
+from html import escape
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from IPython.display import display
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colour-blind-safe palette, then Paul Tol's muted one.
+BLACK, ORANGE, SKY, GREEN, BLUE, VERMILION, PURPLE, GREY = (
+    "#222222", "#E69F00", "#56B4E9", "#009E73", "#0072B2", "#D55E00", "#CC79A7", "#8c8c8c",
+)  # fmt: skip
+FURTHER = ["#332288", "#999933", "#882255", "#44AA99", "#AA4499", "#117733", "#CC6677", "#DDCC77"]
+
+mpl.rcParams.update(
+    {
+        "font.size": 9.5,
+        "axes.titlesize": 10,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+        "text.parse_math": False,  # a $ in a caption is a dollar sign
+        "svg.fonttype": "none",
+        "svg.hashsalt": "bertcap",
+    }
+)
+
+
+def new_figure(width: float, height: float) -> Figure:
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def show(figure: Figure, save_as: Path | None = None) -> None:
+    """Display the figure; with `save_as`, also write it there as .png and .svg."""
+    picture = BytesIO()
+    figure.savefig(picture, format="png", dpi=130, metadata={"Software": None})
+    if save_as:
+        save_as.parent.mkdir(parents=True, exist_ok=True)
+        save_as.with_suffix(".png").write_bytes(picture.getvalue())
+        figure.savefig(save_as.with_suffix(".svg"), metadata={"Date": None, "Creator": None})
+    bundle = {"image/png": picture.getvalue(), "text/plain": figure.get_suptitle() or "<figure>"}
+    display(bundle, raw=True, metadata={"image/png": {"width": round(90 * figure.get_figwidth())}})
+
+
+class Html:
+    """HTML whose text has been escaped, with a plain twin for terminals."""
+
+    def __init__(self, html: str, plain: str = "") -> None:
+        self.html, self.plain = html, plain
+
+    def _repr_html_(self) -> str:
+        return f'<div class="tex2jax_ignore mathjax_ignore">{self.html}</div>'
+
+    def __repr__(self) -> str:
+        return self.plain
+
+
+def say(*paragraphs: Any) -> None:
+    """Show sentences as text, whatever characters they hold."""
+    texts = [str(text) for text in paragraphs if text]
+    if texts:
+        display(Html("".join(f"<p>{escape(text)}</p>" for text in texts), "\n".join(texts)))

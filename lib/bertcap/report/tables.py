@@ -1,0 +1,205 @@
+"""The papers' tables, filled with this study's scores, and the tables that the papers lack."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from bertcap.metrics.style import STYLE_MEASURES
+from bertcap.report.formats import Table
+from bertcap.report.published import PAPERS, published
+from bertcap.report.results import Arm, Results
+
+COLUMNS = {  # in each paper's order
+    "image": ["BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE"],
+    "audio": ["BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "ROUGE-L", "METEOR", "CIDEr", "SPICE", "SPIDEr"],
+}
+PAPER_AUGMENTATION = "BERT, d = 2, p = 0.1"
+
+
+def cell(values: pd.Series, decimals: int = 1) -> str:
+    """The mean over seeds, and their standard deviation in brackets."""
+    if values.isna().any():
+        return "n/a"
+    return f"{values.mean():,.{decimals}f}" + (f" ({values.std():.{decimals}f})" if len(values) > 1 else "")
+
+
+def score_table(
+    results: Results,
+    name: str,
+    title: str,
+    rows: Sequence[tuple[str, Arm]],
+    beside: str | None = None,
+    phase: str | None = None,
+) -> Table | None:
+    """Test scores of some arms, above the rows of the paper's table `beside`. None if there are no arms."""
+    if not rows:
+        return None
+    modality, arms = rows[0][1].modality, [arm for _, arm in rows]
+    asked = {metric for arm in results.arms(modality) for found in arm.phases() for metric in found["corpus"]}
+    metrics = [metric for metric in COLUMNS[modality] if metric in asked]
+    cells: list[dict[str, Any]] = []
+    values: list[dict[str, Any]] = []
+    for label, arm in rows:
+        scores = arm.scores(phase)
+        head = {"": label, "source": "ours", "seeds": len(scores)}
+        cells.append(head | {m: cell(scores[m]) if len(scores) else "not run" for m in metrics})
+        values.append(
+            head
+            | {
+                f"{m}{end}": scores[m].agg(how)
+                for m in metrics
+                if len(scores)
+                for end, how in (("", "mean"), (" sd", "std"))
+            }
+        )
+    notes = _notes(results, arms)
+    for row in published(modality, beside).to_dict("records") if beside else []:
+        head = {"": row["row"], "source": "published", "seeds": ""}
+        cells.append(head | {m: row[m] for m in metrics})
+        parts = {m: [float(number.strip("()")) for number in row[m].split()] for m in metrics}
+        values.append(
+            head | {m + end: v for m, numbers in parts.items() for end, v in zip(("", " sd"), numbers, strict=False)}
+        )
+    if beside:
+        notes.append(f"Published: Table {beside} of {PAPERS[modality]}. Compare differences between rows, not levels.")
+    numbers = (
+        pd.DataFrame(values).rename(columns={"": "row"}).assign(study=results.name, data=results.data_name(modality))
+    )
+    numbers.loc[numbers["source"] == "published", ["study", "data"]] = "", PAPERS[modality]
+    shown = pd.DataFrame(cells) if beside else pd.DataFrame(cells).drop(columns="source")
+    return Table(name, f"{title}: {results.source(modality)}", shown, notes, 2 if beside else 1, numbers)
+
+
+def _notes(results: Results, arms: list[Arm]) -> list[str]:
+    part, ran = results.parts[arms[0].modality], [arm for arm in arms if arm.runs]
+    selected = " or ".join(sorted({arm.train["select_on"] for arm in arms}))
+    spread = "; means over seeds, standard deviation in brackets" if any(len(arm.runs) > 1 for arm in ran) else ""
+    notes = [f"Test scores × 100 of the checkpoint with the best validation {selected}{spread}."]
+    if part["data"]["layout"] in ("scenes", "soundscapes"):
+        notes.append("The captions are composed from templates, not written by people.")
+    if part["features"]["source"] == "tagging":
+        notes.append(
+            "CNN10 was pre-trained on tagging this study's training sounds; it does not have the PANNs weights."
+        )
+    absent = {metric: why for arm in ran for found in arm.phases() for metric, why in found["unavailable"].items()}
+    notes += [f"{metric} is n/a: {why}." for metric, why in absent.items()]
+    return notes + [f"{arm.title()} was not run: {arm.not_run}." for arm in arms if arm.not_run]
+
+
+def main_arms(results: Results, modality: str) -> list[Arm]:
+    """The arms that differ from the study's first only in their captions."""
+    arms = [arm for arm in results.arms(modality) if not arm.is_control]
+    return [arm for arm in arms if arm.size == arms[0].size]
+
+
+def table_1(results: Results, beside: bool = True) -> Table | None:
+    arms = main_arms(results, "image")
+    title = f"Table 1. Augmentation, with {arms[0].model_name}" if arms else ""
+    return score_table(
+        results, "image_table1", title, [(arm.title(model=False), arm) for arm in arms], "1" if beside else None
+    )
+
+
+def table_2(results: Results) -> Table | None:
+    plain = [arm for arm in results.arms("image") if not arm.is_bert and not arm.is_control]
+    arms = [arm for arm in plain if arm.augmentation in ("No augmentation", PAPER_AUGMENTATION)]
+    rows = [(arm.title(), arm) for arm in arms] if len({arm.model for arm in arms}) > 1 else []
+    return score_table(results, "image_table2", "Table 2. The three image models", rows, "2")
+
+
+def decoders(results: Results, pretrained: bool | None = None) -> list[Arm]:
+    arms = [arm for arm in results.arms("audio") if arm.is_bert and arm.method == "none" and not arm.is_control]
+    return [arm for arm in arms if pretrained in (None, arm.size["pretrained"])]
+
+
+def _decoder_rows(arms: list[Arm]) -> list[tuple[str, Arm]]:
+    return [(arm.label or f"CNN10 + {arm.model_name}", arm) for arm in arms]
+
+
+def table_i(results: Results) -> Table | None:
+    rows = {}
+    for arm in decoders(results):
+        if arm.runs:
+            model = arm.first["model"]
+            sizes = [model["shape"][key] for key in ("layers", "heads", "width", "vocab_size")]
+            name = arm.model_name.removesuffix(", random")
+            rows[name] = [name, *sizes, model["decoder_parameters"], model["parameters"]]
+    if not rows:
+        return None
+    columns = ["decoder", "layers", "heads", "width", "vocabulary", "decoder parameters", "all trained parameters"]
+    values = pd.DataFrame(rows.values(), columns=columns)
+    cells = values.map(lambda value: value if isinstance(value, str) else f"{value:,}")
+    title = f"Table I. The decoders: {results.source('audio')}"
+    return Table(
+        "audio_table1", title, cells, ["Read from the trained models. A frozen CNN10 is not counted."], 1, values
+    )
+
+
+def table_ii(results: Results) -> Table | None:
+    return score_table(
+        results, "audio_table2", "Table II. Pre-trained decoders", _decoder_rows(decoders(results, True)), "II"
+    )
+
+
+def table_iii(results: Results) -> Table | None:
+    title = "Table III. Beside a system that is given AudioSet tags, and beside people"
+    return score_table(results, "audio_table3", title, _decoder_rows(decoders(results, True)), "III")
+
+
+def table_iv(results: Results) -> Table | None:
+    random = {arm.model for arm in decoders(results, False)}
+    arms = sorted(
+        (arm for arm in decoders(results) if arm.model in random),
+        key=lambda arm: [a.model for a in decoders(results)].index(arm.model),
+    )
+    return score_table(
+        results, "audio_table4", "Table IV. Pre-trained against random decoders", _decoder_rows(arms), "IV"
+    )
+
+
+def augmented_audio(results: Results) -> Table | None:
+    arms = [arm for arm in results.arms("audio") if not arm.is_control]
+    sizes = [arm.size for arm in arms if arm.method != "none"]
+    rows = [(arm.title(), arm) for arm in arms if arm.size in sizes]
+    return score_table(results, "audio_augmented", "Augmented captions for sounds", rows)
+
+
+def bert_on_images(results: Results) -> Table | None:
+    arms = [arm for arm in results.arms("image") if not arm.is_control and (arm.is_bert or arm.method == "none")]
+    rows = [(arm.title(), arm) for arm in arms] if any(arm.is_bert for arm in arms) else []
+    return score_table(results, "image_bert_decoder", "A BERT decoder for pictures", rows)
+
+
+def every_arm(results: Results, modality: str) -> Table | None:
+    return score_table(
+        results, f"{modality}_all", f"Every {modality} arm", [(a.title(), a) for a in results.arms(modality)]
+    )
+
+
+def before_self_critical(results: Results, modality: str) -> Table | None:
+    rows = [(arm.title(), arm) for arm in results.arms(modality) if arm.phases("scst")]
+    return score_table(results, f"{modality}_cross_entropy", "Before self-critical training", rows, phase="xe")
+
+
+def caption_style(results: Results, modality: str) -> Table | None:
+    """What CIDEr alone can hide, and what each arm cost in updates."""
+    rows = [
+        {
+            "": arm.title(),
+            **{
+                name: cell(arm.scores()[name], 0 if name == "vocabulary used" else 1)
+                for name in ("CIDEr", *STYLE_MEASURES)
+            },
+            "updates": f"{arm.history.groupby('seed')['updates'].max().mean():,.0f}",
+            "words changed %": f"{100 * arm.edits['edit_rate']:.1f}" if arm.edits else "",
+        }
+        for arm in results.arms(modality)
+        if arm.runs
+    ]
+    note = "A bad ending is a last word such as 'a' or 'with'. Words changed: the realised rate in the first seed's generated copies."
+    return (
+        Table(f"{modality}_style", f"The captions themselves: {results.source(modality)}", pd.DataFrame(rows), [note])
+        if rows
+        else None
+    )

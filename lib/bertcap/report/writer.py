@@ -1,0 +1,44 @@
+"""Showing the report's tables and figures, and writing each to its files on the way."""
+
+from pathlib import Path
+
+import pandas as pd
+from IPython.display import display
+from matplotlib.figure import Figure
+
+from bertcap.data.export import export_captions, spreadsheet_csv
+from bertcap.report import style, tables
+from bertcap.report.formats import Table
+from bertcap.report.results import Results
+from bertcap.storage import write_text
+
+
+class Writer:
+    def __init__(self, results: Results, folder: Path) -> None:
+        self.results, self.folder = results, folder
+
+    def table(self, table: Table | None, otherwise: str = "") -> None:
+        if table:
+            table.save(self.folder / "tables")
+            display(table)
+        else:
+            style.say(otherwise)
+
+    def figure(self, name: str, figure: Figure | None, otherwise: str = "") -> None:
+        if figure:
+            style.show(figure, self.folder / "figures" / name)
+        else:
+            style.say(otherwise)
+
+    def files(self) -> None:
+        """scores.csv, its longer twin, each run's predictions, and the summary that the terminal prints."""
+        results = self.results
+        write_text(self.folder / "scores.csv", spreadsheet_csv(results.score_rows()))
+        write_text(self.folder / "tables/scores_by_phase.csv", spreadsheet_csv(results.score_rows(every_phase=True)))
+        for arm in results.all_arms:
+            for (seed, run), final in zip(arm.runs.items(), arm.phases(), strict=True):
+                predictions = pd.DataFrame({"id": run["ids"], "caption": final["captions"], **final["items"]})
+                name = results.run_names[arm.modality, arm.name, seed]
+                export_captions(predictions, self.folder / f"predictions/{name}.csv")
+        main = [tables.every_arm(results, modality) for modality in results.parts]
+        write_text(self.folder / "summary.txt", "\n\n".join(map(repr, main)) + "\n")

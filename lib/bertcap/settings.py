@@ -1,0 +1,223 @@
+"""Every setting that a stage takes, with its type, range and default. docs/parameters.md explains them."""
+
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from bertcap.errors import InputError
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number, not true or false")
+    return value
+
+
+Number = BeforeValidator(_not_boolean)
+Count = Annotated[int, Number, Field(ge=1)]
+Whole = Annotated[int, Number, Field(ge=0)]
+Positive = Annotated[float, Number, Field(gt=0)]
+Share = Annotated[float, Number, Field(ge=0, le=1)]
+Rate = Annotated[float, Number, Field(ge=0, lt=1)]
+Metric = Literal["BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE", "SPIDEr"]
+METRICS: tuple[Metric, ...] = get_args(Metric)
+SPLITS = ("train", "val", "test")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def checked(kind: type[S], **values: Any) -> S:
+    """Settings from a function's arguments; a bad one is an InputError."""
+    try:
+        return kind(**values)
+    except ValidationError as error:
+        problems = [": ".join([*map(str, e["loc"]), e["msg"].removeprefix("Value error, ")]) for e in error.errors()]
+        raise InputError("; ".join(problems)) from None
+
+
+class Data(Settings):
+    layout: Literal["scenes", "soundscapes", "flickr8k", "flickr30k", "coco", "audiocaps", "clotho", "table"]
+    name: str | None = None
+    note: str | None = None
+    folder: str | None = None
+    captions: str | None = None
+    items: tuple[Count, Count, Count] | None = None  # train, val, test: how many to generate, or to keep
+    held_out: Annotated[float, Number, Field(gt=0, lt=0.5)] = 0.1
+    seconds: Annotated[float, Number, Field(ge=2, le=60)] = 10
+    seed: Whole = 0
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.layout in ("scenes", "soundscapes") and not self.items:
+            raise ValueError(f"layout {self.layout} needs items: [train, val, test]")
+        if self.layout not in ("scenes", "soundscapes") and self.folder is None:
+            raise ValueError(f"layout {self.layout} needs a folder")
+        if self.layout == "table" and not self.captions:
+            raise ValueError("layout table needs captions: the name of the caption file")
+        if self.items and min(self.items[1:]) < 2:
+            raise ValueError("CIDEr needs at least 2 validation and 2 test items")
+        return self
+
+
+class ImageFeatures(Settings):
+    backbone: str = "facebook/dinov2-small"
+    pixels: Annotated[int, Number, Field(ge=28, le=1024)] = 224
+    grid: Count = 4
+    regions: str | None = None
+
+
+class AudioFeatures(Settings):
+    weights: str | None = None
+    frozen: bool = False
+    channels: Count = 64
+    hop: Count = 512
+    seconds: Annotated[float, Number, Field(ge=1, le=600)] = 10
+    pad: bool = False
+    tagging_epochs: Count = 10
+
+    @model_validator(mode="after")
+    def _fits_weights(self) -> Self:
+        if self.weights and self.channels != 64:
+            raise ValueError("the PANNs weights fit channels: 64 only")
+        return self
+
+
+class Augment(Settings):
+    method: Literal["none", "repeat", "bert", "synonym"] = "none"
+    p: Share = 0.1
+    d: Annotated[int, Number, Field(ge=1, le=100)] = 2
+    q: Annotated[float, Number, Field(gt=0, le=1)] = 0.5
+    selection: Literal["independent", "count"] = "count"
+    draw: Literal["full", "top_k"] = "top_k"
+    top_k: Count = 100
+    model: str = "bert-base-uncased"
+    thesaurus: str | None = None
+    engine: Literal["bertcap", "nlpaug"] = "bertcap"
+    keep_original: bool = True
+
+    @model_validator(mode="after")
+    def _engine_fits(self) -> Self:
+        if self.engine == "nlpaug" and self.method == "synonym":
+            raise ValueError("engine nlpaug serves method bert only")
+        return self
+
+
+class _Heads(Settings):
+    width: Count
+    heads: Count = 8
+
+    @model_validator(mode="after")
+    def _divides(self) -> Self:
+        if self.width % (2 * self.heads):
+            raise ValueError(f"width {self.width} must be a multiple of twice the heads ({self.heads})")
+        return self
+
+
+class M2Size(_Heads):
+    architecture: Literal["m2"] = "m2"
+    width: Count = 512
+    feed_forward: Count | None = None  # 4 × width
+    encoder_layers: Count = 3
+    decoder_layers: Count = 3
+    memory_slots: Whole = 40
+    dropout: Rate = 0.1
+    positions: Literal["sinusoid", "random"] = "sinusoid"
+
+
+class AoANetSize(_Heads):
+    architecture: Literal["aoanet"] = "aoanet"
+    width: Count = 1024
+    encoder_layers: Count = 6
+    dropout: Rate = 0.5
+
+
+class XLANSize(_Heads):
+    architecture: Literal["xlan"] = "xlan"
+    width: Count = 1024
+    encoder_layers: Count = 4
+    dropout: Rate = 0.5
+
+
+class BertSize(Settings):
+    architecture: Literal["bert"] = "bert"
+    checkpoint: str
+    pretrained: bool = True
+    layers: Count | None = None  # these three size a random decoder without its checkpoint
+    width: Annotated[int, Number, Field(ge=64, multiple_of=64)] | None = None
+    tokenizer: str | None = None
+    dropout: Rate = 0.2
+
+    @property
+    def source(self) -> str:
+        """The Hugging Face model that this decoder is read from."""
+        return self.checkpoint if self.pretrained else self.tokenizer or self.checkpoint
+
+
+Size = M2Size | AoANetSize | XLANSize | BertSize
+SIZES: dict[str, type[Size]] = {"m2": M2Size, "aoanet": AoANetSize, "xlan": XLANSize, "bert": BertSize}
+
+
+class Train(Settings):
+    # Text and data
+    train_fraction: Annotated[float, Number, Field(gt=0, le=1)] = 1.0
+    shuffle_inputs: bool = False
+    min_count: Count = 5
+    max_words: Annotated[int, Number, Field(ge=1, le=500)] = 16
+    max_regions: Count | None = None
+    # Cross-entropy
+    epochs: Count = 12
+    patience: Count | None = None
+    batch_items: Count = 10
+    captions_per_item: Count = 5
+    lr: Positive = 5e-4
+    schedule: Literal["noam", "one_cycle", "step"] = "step"
+    warmup_updates: Count = 10_000
+    warmup_epochs: Whole = 0
+    decay: Annotated[float, Number, Field(gt=0, le=1)] = 1.0
+    decay_every: Count = 1
+    betas: tuple[Rate, Rate] = (0.9, 0.999)
+    epsilon: Positive = 1e-8
+    weight_decay: Rate = 0.0
+    clip_norm: Positive | None = None
+    clip_value: Positive | None = None
+    label_smoothing: Rate = 0.0
+    sampling_increase: Share = 0.0
+    sampling_start: Whole = 0
+    sampling_every: Count = 5
+    sampling_max: Share = 0.5
+    # Self-critical
+    scst_epochs: Whole = 0
+    scst_batch_items: Count = 10
+    scst_samples: Annotated[int, Number, Field(ge=2)] = 5
+    scst_lr: Positive = 5e-6
+    scst_baseline: Literal["beam_mean", "greedy", "other_samples"] = "beam_mean"
+    scst_references: Literal["all", "human"] = "all"
+    scst_end_token: bool = True
+    scst_keep_moments: bool = False
+    scst_clip_value: Positive | None = None
+    scst_decay: Annotated[float, Number, Field(gt=0, le=1)] = 1.0
+    scst_decay_patience: Count = 3
+    # Decoding and selection
+    beams: Annotated[tuple[Annotated[int, Number, Field(ge=1, le=100)], ...], Field(min_length=1)] = (5,)
+    beam_style: Literal["frozen", "pool", "normalised"] = "frozen"
+    max_length: Annotated[int, Number, Field(ge=2, le=500)] = 20
+    forbid_unknown: bool = False
+    collapse_repeats: bool = False
+    select_on: Metric = "CIDEr"
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+
+
+class Evaluate(Settings):
+    metrics: tuple[Metric, ...] = METRICS
+    tokenizer: Literal["auto", "ptb", "bertcap"] = "auto"
+
+    @model_validator(mode="after")
+    def _has_primary(self) -> Self:
+        if "CIDEr" not in self.metrics:
+            raise ValueError("metrics must include CIDEr, which the report compares arms on")
+        return self

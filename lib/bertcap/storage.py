@@ -1,0 +1,90 @@
+"""Files that are whole or absent, and that say which format they are in."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from bertcap.errors import InputError
+
+# Raise a number only together with a migration from the one before (docs/formats.md).
+FORMATS = {
+    "audit": 1,
+    "augmented": 1,
+    "captioner": 1,
+    "checkpoint": 1,
+    "corpus": 1,
+    "evaluation": 1,
+    "features": 1,
+    "record": 1,
+    "study": 1,
+    "training": 1,
+}
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that replaces `path` if, and only if, the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: Path, kind: str, content: dict[str, Any], *, indent: int | None = 1) -> None:
+    write_text(path, json.dumps({"kind": kind, "format": FORMATS[kind], **content}, indent=indent) + "\n")
+
+
+def read_json(path: Path, kind: str) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist") from None
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}); run the study again to rebuild it") from None
+    if not isinstance(content, dict) or content.pop("kind", None) != kind:
+        raise InputError(f"{path} is not a bertcap {kind} file")
+    check_format(content.pop("format", None), kind, path)
+    return content
+
+
+class NewerFormat(InputError):
+    """The file is sound, but from a later release. It must not be rebuilt or overwritten."""
+
+
+def check_format(version: object, kind: str, path: Path) -> None:
+    if version != FORMATS[kind]:
+        raise NewerFormat(
+            f"{path} is in {kind} format {version!r}, and this bertcap reads format {FORMATS[kind]}: upgrade it"
+        )
+
+
+def file_digest(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def digest(value: object) -> str:
+    """A short hash of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def cache_folder() -> Path:
+    """Where downloads and parses that outlive a study are kept."""
+    if chosen := os.environ.get("BERTCAP_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bertcap"

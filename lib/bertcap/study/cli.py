@@ -1,0 +1,168 @@
+"""The command line: `python run_all.py` in a clone, `bertcap` once installed."""
+
+import argparse
+import errno
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import bertcap
+from bertcap.errors import InputError
+from bertcap.study.locations import HOME, NOT_STUDIES, copy_out, find_study, study_files
+
+if TYPE_CHECKING:
+    from bertcap.study.console import Screen
+    from bertcap.study.runner import Request
+
+EXAMPLES = """examples:
+  %(prog)s                                    the demo, on generated data
+  %(prog)s flickr8k --data ~/data --dry-run   what would run, and what is missing
+  %(prog)s flickr8k --set seeds=0 --set arms=none,bert --set train.epochs=2
+"""
+
+
+def _positive(text: str) -> int:
+    if not text.isdigit() or int(text) < 1:
+        raise argparse.ArgumentTypeError("should be a whole number, 1 or more")
+    return int(text)
+
+
+def parser() -> argparse.ArgumentParser:
+    result = argparse.ArgumentParser(
+        prog="python run_all.py" if Path(sys.argv[0]).name == "run_all.py" else "bertcap",
+        description="Run a captioning study, and regenerate its tables and figures.",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = result.add_argument
+    add("study", nargs="?", default="demo", help=f"a YAML file, all, or one of: {', '.join(sorted(study_files()))}")
+    add("--data", type=Path, default=Path("data"), metavar="DIR", help="the folder that holds the data sets (data)")
+    add("--out", type=Path, default=Path("results"), metavar="DIR", help="where results go (results)")
+    add("--set", action="extend", nargs=1, default=[], metavar="KEY=VALUE", help="override a setting; may be repeated")
+    add("--only", choices=["prepare", "augment", "train", "evaluate", "report"], help="go no further than this stage")
+    add("--dry-run", action="store_true", help="show the plan and everything that is missing; run nothing")
+    add("--force", action="store_true", help="redo finished stages (with --only, that stage alone)")
+    add("--accept-code-change", action="store_true", help="keep finished runs after a harmless edit, and record that")
+    add("--download", action="store_true", help="first fetch the data that has a stable public address")
+    add("--jobs", type=_positive, metavar="N", help="stages at a time (one per GPU, or as the cores allow)")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, which must share the file system")
+    instead = result.add_mutually_exclusive_group().add_argument
+    instead("--lab", nargs=argparse.REMAINDER, help="open JupyterLab on the tour; later arguments go to it")
+    instead("--test", nargs=argparse.REMAINDER, help="run the tests; later arguments go to pytest")
+    instead("--lint", action="store_true", help="run ruff and mypy")
+    instead("--init", type=Path, metavar="DIR", help="copy the notebooks and parameter files there, for editing")
+    add("--version", action="version", version=bertcap.__version__)
+    return result
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    given = parser().parse_args(arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's stop is as Ctrl-C
+    try:
+        if given.init:
+            copy_out(given.init)
+            print(f"Copied notebooks/ and params/ to {given.init}. Run bertcap in that folder to use them.")
+            return 0
+        if given.lab is not None:
+            return _lab(given.lab)
+        if given.test is not None:
+            return _in_clone(["pytest", *given.test])
+        if given.lint:
+            return max(map(_in_clone, [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]))
+        return _studies(given)
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+    except OSError as error:
+        advice = " Free some space and run the same command." if error.errno == errno.ENOSPC else ""
+        print(f"Error: {error}.{advice}", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("\nStopped. The same command goes on from the last checkpoint.", file=sys.stderr)
+        return 130
+    return 1
+
+
+def _module(arguments: list[str], folder: Path) -> int:
+    """Run one of this environment's tools, with this copy of bertcap importable."""
+    variables = {"PYTHONPATH": Path(bertcap.__file__).parents[1], "PATH": Path(sys.executable).parent}
+    joined = {
+        name: os.pathsep.join(filter(None, [str(first), os.environ.get(name)])) for name, first in variables.items()
+    }
+    with subprocess.Popen([sys.executable, "-m", *arguments], cwd=folder, env=os.environ | joined) as tool:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the tool gets Ctrl-C too, and decides
+        signal.signal(signal.SIGTERM, lambda *_: tool.terminate())
+        return tool.wait()
+
+
+def _in_clone(arguments: list[str]) -> int:
+    if not (HOME / "tests").is_dir():
+        raise InputError("the tests and checks come with a clone of the repository, not with the installed package")
+    return _module(arguments, HOME)
+
+
+def _lab(arguments: list[str]) -> int:
+    tour = Path("notebooks/00_tour.ipynb")
+    project = Path() if tour.exists() or not (HOME / "tests").is_dir() else HOME
+    if not (project / tour).exists():
+        copy_out(project)
+        print("Copied notebooks/ and params/ to this folder.")
+    return _module(["jupyterlab", f"--LabApp.default_url=/lab/tree/{tour.as_posix()}", *arguments], project)
+
+
+def _studies(given: argparse.Namespace) -> int:
+    from bertcap.study.console import Screen
+    from bertcap.study.runner import Missing, Request, run_study
+
+    screen, every = Screen(), given.study == "all"
+    files = (
+        [path for name, path in study_files().items() if name not in NOT_STUDIES]
+        if every
+        else [find_study(given.study)]
+    )
+    flags = {
+        name: getattr(given, name) for name in ("only", "dry_run", "force", "accept_code_change", "jobs", "scheduler")
+    }
+    waiting, failed = [], []
+    for file in files:
+        request = Request(file, given.data.expanduser(), given.out.expanduser(), given.set, **flags)
+        try:
+            if given.download:
+                _download(request, screen)
+            run_study(request, screen)
+        except InputError as error:
+            if not every:
+                raise
+            if isinstance(error, Missing):
+                waiting.append(str(error))
+            else:
+                failed.append(f"{file.stem}: {error}")
+        screen.say()
+    for text in waiting:
+        screen.say(text, "yellow")
+    if failed:
+        raise InputError("\n".join(failed))
+    return 0
+
+
+def _download(request: "Request", screen: "Screen") -> None:
+    from bertcap.data.sources import BY_HAND, SOURCES, download_source
+    from bertcap.study.runner import make_plan
+
+    plan = make_plan(request)
+    for modality, stage in plan.prepared.items():
+        data, found = plan.study.parts[modality].data, stage.places["data_folder"]
+        if data.folder is None or (found and data.layout == "soundscapes"):
+            continue
+        folder = Path(found or request.data / data.folder)
+        for source in SOURCES.get(data.layout, []):
+            screen.say(
+                f"{'Would fetch' if request.dry_run else 'Fetching'} {source.gives} from {source.url} into {folder}"
+            )
+            if not request.dry_run:
+                download_source(source, folder)
+        if data.layout in BY_HAND:
+            screen.say(f"{BY_HAND[data.layout]} cannot be downloaded automatically; see docs/data.md.")

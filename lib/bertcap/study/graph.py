@@ -1,0 +1,69 @@
+"""Handing the stages to Dask: its local scheduler, or a cluster that shares our file system."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from bertcap.errors import InputError, Unavailable
+from bertcap.study.plan import Stage
+from bertcap.study.stages import Options, Outcome, run_stage
+
+Finished = Callable[[Stage, Outcome], None]
+
+
+def run_graph(
+    todo: list[Stage], kept: dict[Stage, Outcome], options: Options, finished: Finished
+) -> dict[Stage, Outcome]:
+    """Run `todo`, calling `finished` as each stage ends. `kept` are the outcomes of the stages that need not run."""
+    from dask.task_spec import Task, TaskRef
+
+    graph = {}
+    for stage in todo:
+        earlier = [kept.get(before) or TaskRef(before.key) for before in stage.inputs.values()]
+        graph[stage.key] = Task(stage.key, partial(run_stage, stage, options), *earlier)
+    by_key = {stage.key: stage for stage in todo}
+    outcomes: dict[Stage, Outcome] = {}
+
+    def report(key: Any, outcome: Outcome, *_: Any) -> None:
+        outcomes[by_key[key]] = outcome
+        finished(by_key[key], outcome)
+
+    if options.scheduler:
+        _on_cluster(graph, options.scheduler, report)
+    else:
+        _locally(graph, options.jobs, report)
+    return outcomes
+
+
+def _locally(graph: dict[str, Any], jobs: int, report: Callable[..., None]) -> None:
+    import dask.threaded
+    from dask.callbacks import Callback
+
+    from bertcap.study import kernels
+
+    kernels.stopping.clear()
+    with ThreadPoolExecutor(jobs) as pool, Callback(posttask=report):  # a thread only waits for its kernel
+        try:
+            dask.threaded.get(graph, list(graph), pool=pool)
+        except BaseException:
+            kernels.stop_kernels()
+            raise
+
+
+def _on_cluster(graph: dict[str, Any], address: str, report: Callable[..., None]) -> None:
+    try:
+        import distributed
+    except ImportError:
+        raise Unavailable("--scheduler needs Dask's distributed package: pip install distributed") from None
+    try:
+        client = distributed.Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
+    with client:
+        for future in distributed.as_completed(client.get(graph, list(graph), sync=False)):
+            try:
+                outcome = future.result()
+            except Exception as error:  # whatever went wrong on the worker, the other stages go on
+                outcome = Outcome("failed", message=f"on the cluster: {type(error).__name__}: {error}")
+            report(future.key, outcome)

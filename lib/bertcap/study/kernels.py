@@ -1,0 +1,106 @@
+"""Executing one notebook with papermill, always in this interpreter."""
+
+import logging
+import os
+import re
+import signal
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
+from papermill.exceptions import PapermillExecutionError
+
+from bertcap.study.locations import PACKAGE
+
+logging.getLogger("papermill").setLevel(logging.CRITICAL)  # failures are reported by the runner
+_managers: set[AsyncKernelManager] = set()
+stopping = threading.Event()
+
+
+class NotebookFailed(Exception):
+    """The message names the cell and the cause."""
+
+
+def stop_kernels() -> None:
+    """Kill every running kernel, with its Java processes. Checkpoints are atomic, so nothing needs saving."""
+    stopping.set()
+    for manager in list(_managers):
+        if pid := getattr(manager.provisioner, "pid", None):
+            with suppress(OSError):
+                os.killpg(pid, signal.SIGKILL) if os.name == "posix" else os.kill(pid, signal.SIGTERM)
+
+
+def execute(
+    notebook: Path, saved: Path, log: Path, parameters: dict[str, Any], environment: dict[str, str], lock: Path
+) -> None:
+    """Run `notebook` into `saved`, which is kept as far as it got. The kernel prints to `log`, and holds `lock`."""
+    search = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
+    variables = (
+        os.environ | environment | {"PYTHONPATH": search, "MPLBACKEND": "module://matplotlib_inline.backend_inline"}
+    )
+    command = [sys.executable, "-Xfrozen_modules=off", "-m", "bertcap.study.launcher", "-f", "{connection_file}"]
+    variables["BERTCAP_KERNEL_LOCK"] = str(lock.absolute())
+    mine: list[AsyncKernelManager] = []
+
+    with tempfile.TemporaryDirectory() as sockets, log.open("a", encoding="utf-8", buffering=1) as stream:
+
+        class ThisInterpreter(AsyncKernelManager):
+            @property
+            def kernel_spec(self) -> KernelSpec:
+                return KernelSpec(argv=command, language="python", display_name="Python 3")
+
+            async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+                if os.name == "posix":  # no ports to race for, and none open to other users
+                    self.transport, self.ip = "ipc", f"{sockets}/kernel"
+                self.connection_file = f"{sockets}/connection.json"
+                await super().start_kernel(**options | {"env": variables, "stdout": stream, "stderr": stream})
+                mine.append(self)
+                _managers.add(self)
+                if stopping.is_set():
+                    stop_kernels()
+
+        try:
+            papermill.execute_notebook(
+                nbformat.read(notebook, as_version=4),
+                str(saved).replace("{", "{{").replace("}", "}}"),  # papermill treats the path as a template
+                parameters,
+                kernel_name="python3",
+                language="python",
+                progress_bar=False,
+                request_save_on_cell_execute=False,
+                log_output=True,
+                stdout_file=stream,
+                stderr_file=stream,
+                start_timeout=300,
+                kernel_manager_class=ThisInterpreter,
+                shutdown_kernel="immediate",
+            )
+        except PapermillExecutionError as error:
+            stream.write(re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(error.traceback)) + "\n")
+            ours = error.ename in ("InputError", "Unavailable", "JavaFailed", "Damaged", "NewerFormat")
+            raise NotebookFailed(
+                f"cell [{error.exec_count}]: {'' if ours else error.ename + ': '}{error.evalue}"
+            ) from None
+        except (DeadKernelError, RuntimeError) as error:
+            raise NotebookFailed(
+                f"{_last_cell(saved)}: the kernel died, most often for lack of memory ({error})"
+            ) from None
+        finally:
+            _managers.difference_update(mine)
+
+
+def _last_cell(saved: Path) -> str:
+    cells = (
+        [cell for cell in nbformat.read(saved, as_version=4).cells if cell.cell_type == "code"]
+        if saved.exists()
+        else []
+    )
+    return f"cell [{sum(bool(cell.metadata.papermill.start_time) for cell in cells)}]"

@@ -1,0 +1,50 @@
+"""Where the notebooks and parameter files are: in a clone, in an installed package, or copied out by --init."""
+
+import re
+import shutil
+from pathlib import Path
+
+from bertcap.errors import InputError, listing
+from bertcap.storage import digest
+
+PACKAGE = Path(__file__).parents[1]
+HOME = PACKAGE if (PACKAGE / "notebooks").is_dir() else PACKAGE.parents[1]
+NOT_STUDIES = ("smoke", "tour", "my_data")  # `all` leaves these out
+
+
+def study_files(project: Path = Path()) -> dict[str, Path]:
+    """Studies by name. Those in the project's own params/ hide those that ship with bertcap."""
+    return {path.stem: path for folder in (HOME, project) for path in sorted((folder / "params").glob("*.y*ml"))}
+
+
+def find_study(name: str, project: Path = Path()) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    if name not in (known := study_files(project)):
+        raise InputError(f"{name!r} is neither a file nor a study; the studies are {', '.join(sorted(known))}")
+    return known[name]
+
+
+def find_notebook(number: str, study_file: Path) -> Path:
+    """The notebook beside the study's params/ folder if there is one, or else the one that ships."""
+    folders = [study_file.absolute().parents[1]] if study_file.absolute().parent.name == "params" else []
+    paths = [
+        folder / "notebooks" / next((HOME / "notebooks").glob(f"{number}_*.ipynb")).name for folder in [*folders, HOME]
+    ]
+    return next(path for path in paths if path.is_file())
+
+
+def copy_out(folder: Path) -> None:
+    files = [path for pattern in ("notebooks/*.ipynb", "params/*.yml") for path in sorted(HOME.glob(pattern))]
+    targets = [folder / path.relative_to(HOME) for path in files]
+    if taken := [str(target) for target in targets if target.exists()]:
+        raise InputError(f"nothing was copied, because that would overwrite {listing(taken, 3)}")
+    for path, target in zip(files, targets, strict=True):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, target)
+
+
+def slug(name: str) -> str:
+    """A file name for any text. Where characters had to go, a hash keeps different names apart."""
+    plain = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:60]
+    return plain if plain == name else f"{plain or 'x'}-{digest(name)[:6]}"

@@ -1,0 +1,59 @@
+"""How many stages run at once, and the threads and GPU that each one gets."""
+
+import os
+import shutil
+import subprocess
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import psutil
+
+GIGABYTES_PER_JOB = 4
+# Keep freed memory for the next batch. Otherwise glibc returns each large tensor to the system, and a
+# fifth of the time goes to page faults.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
+_busy: Counter[str] = Counter()
+_lock = threading.Lock()
+
+
+def cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)
+
+
+@cache
+def gpus() -> list[str]:
+    if not shutil.which("nvidia-smi"):
+        return []
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [name for name in visible.split(",") if name and name != "-1"]
+    listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout.splitlines()
+    return [str(number) for number, _ in enumerate(line for line in listed if line.startswith("GPU"))]
+
+
+def default_jobs(threads: int | None, device: str) -> int:
+    """One stage per GPU; on a CPU, as many as the study's `threads` and the memory allow."""
+    if device != "cpu" and gpus():
+        return len(gpus())
+    room = psutil.virtual_memory().total // (GIGABYTES_PER_JOB << 30)
+    return max(1, min(cores() // threads, room)) if threads else 1
+
+
+@contextmanager
+def share_of_machine(threads: int, jobs: int, device: str) -> Iterator[dict[str, str]]:
+    """The environment of one stage's kernel. It holds the least busy GPU meanwhile."""
+    variables = ALLOCATOR | {"BERTCAP_DEVICE": device, "TOKENIZERS_PARALLELISM": "false"}
+    variables |= dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads))
+    if threads * jobs > cores():  # idle threads must sleep, not spin, or they starve the other stages
+        variables |= {"OMP_WAIT_POLICY": "passive", "KMP_BLOCKTIME": "0"}
+    with _lock:
+        gpu = min(gpus() if device != "cpu" else [], key=_busy.__getitem__, default="")
+        _busy[gpu] += 1
+    try:
+        yield variables | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
+    finally:
+        with _lock:
+            _busy[gpu] -= 1

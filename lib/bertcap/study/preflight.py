@@ -1,0 +1,121 @@
+"""Finding everything that is missing (data, weights, Java, disk) before any kernel starts."""
+
+import importlib.util
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from bertcap.augmentation.thesaurus import read_thesaurus
+from bertcap.data.files import SUFFIXES, files_under
+from bertcap.errors import InputError
+from bertcap.features.panns import NAME, panns_file
+from bertcap.hub import check_reachable, model_folder
+from bertcap.metrics.availability import unavailable_metrics, why_not
+from bertcap.metrics.corenlp import local_jars
+from bertcap.study.machine import gpus
+from bertcap.study.plan import Plan, Stage, models_needed
+
+
+def check_scoring(plan: Plan, *, fetch: bool) -> list[str]:
+    """Tell each evaluation which metrics it will lack, and return notes on them. Needed ones are problems."""
+    stages = [stage for stage in plan.stages() if stage.kind == "evaluate"]
+    asked = {name for stage in stages for name in stage.parameters["settings"]["metrics"]}
+    absent = unavailable_metrics(sorted(asked | {arm.train.select_on for arm in plan.arms}), fetch=fetch)
+    for stage in stages:
+        settings = stage.parameters["settings"]
+        no_java = why_not("ptb") if settings["tokenizer"] != "bertcap" else None
+        stage.facts = {"unavailable": sorted(absent.keys() & settings["metrics"]), "own_tokenizer": bool(no_java)}
+        if no_java and settings["tokenizer"] == "ptb":
+            plan.problems.append(f"evaluate.tokenizer is ptb, but {no_java}")
+    for metric in absent.keys() & {arm.train.select_on for arm in plan.arms}:
+        plan.problems.append(f"the study selects on {metric}, but {absent[metric]}; or use --set train.select_on=CIDEr")
+    notes = [f"{metric} will be n/a: {reason}" for metric, reason in absent.items() if metric in asked]
+    if asked & {"SPICE", "SPIDEr"} - absent.keys() and not local_jars():
+        notes.append("SPICE needs Stanford CoreNLP 3.6.0 (385 MB), which will be downloaded")
+    return notes
+
+
+def check_needs(plan: Plan, todo: list[Stage], *, fetch: bool) -> list[str]:
+    """Add to `plan.problems`, mark the optional runs that cannot be had, and return notes. `fetch` downloads."""
+    notes = []
+
+    def why_missing(model: tuple[str, bool]) -> str | None:
+        try:
+            (model_folder if fetch else check_reachable)(model[0], weights=model[1])
+        except InputError as error:
+            return str(error)
+        return None
+
+    models = list(dict.fromkeys(model for stage in todo for model in models_needed(stage)))
+    with ThreadPoolExecutor(1 if fetch else 8) as pool:
+        missing = dict(zip(models, pool.map(why_missing, models), strict=True))
+    for run in plan.runs:
+        own = [stage for stage in (run.train, run.train.inputs.get("augmented")) if stage]
+        if run.arm.optional and (reasons := [r for s in own for m in models_needed(s) if (r := missing.get(m))]):
+            run.not_run = reasons[0]
+            notes.append(f"the optional arm {run.arm.name} will not run: {run.not_run}")
+    todo = [stage for stage in plan.stages() if stage in todo]
+    for stage in todo:
+        plan.problems += [reason for model in models_needed(stage) if (reason := missing[model])]
+        try:
+            notes += _check_files(stage, fetch and not plan.problems)
+        except InputError as error:
+            plan.problems.append(str(error))
+    if plan.study.device == "cuda" and not gpus():
+        notes.append("device is cuda, but this machine shows no NVIDIA GPU")
+    existing = next(folder for folder in (plan.work, *plan.work.absolute().parents) if folder.exists())
+    needed, free = sum(map(_bytes_needed, todo)), shutil.disk_usage(existing).free
+    if needed > free:
+        plan.problems.append(
+            f"this needs about {needed / 1e9:.1f} GB, and {existing} has {free / 1e9:.1f} GB free; see --out"
+        )
+    elif needed > 1e9:
+        notes.append(f"this needs about {needed / 1e9:.0f} GB of disk, of {free / 1e9:.0f} GB that are free")
+    return list(dict.fromkeys(notes))
+
+
+def _check_files(stage: Stage, fetch: bool) -> list[str]:
+    given = stage.parameters
+    if stage.kind == "augment":
+        if given["settings"]["thesaurus"]:
+            read_thesaurus(Path(given["settings"]["thesaurus"]))
+        if given["settings"]["engine"] == "nlpaug" and not importlib.util.find_spec("nlpaug"):
+            raise InputError("engine nlpaug needs that package: pip install nlpaug")
+    if stage.kind != "prepare":
+        return []
+    notes = []
+    if given["features"].get("regions") and not stage.places["regions"]:
+        notes.append(f"no bottom-up region features were found, so they come from {given['features']['backbone']}")
+    if (weights := given["features"].get("weights")) and not panns_file(weights, download=fetch).exists():
+        notes.append(f"{NAME} will be downloaded from Zenodo")
+    if stage.places["data_folder"] and not stage.places["regions"] and not _media_files(stage):
+        raise InputError(f"{stage.places['data_folder']} holds no {given['modality']} files (docs/data.md)")
+    return notes
+
+
+def _media_files(stage: Stage) -> int:
+    suffixes = tuple(SUFFIXES[stage.parameters["modality"]])
+    folder = stage.places["data_folder"]
+    return sum(name.lower().endswith(suffixes) for name in files_under(Path(folder))) if folder else 0
+
+
+def _bytes_needed(stage: Stage) -> float:
+    """A rough figure, from typical widths: enough to tell 5 GB from 50."""
+    given = stage.parameters
+    if stage.kind == "train":
+        size = given["size"]
+        width = size["width"] or 768
+        weights = (
+            (16 * (size["layers"] or 12) * width + 40_000) if size["architecture"] == "bert" else 70 * width + 20_000
+        )
+        return 4 * width * weights * (2 if given["settings"]["scst_epochs"] else 1)
+    if stage.kind != "prepare":
+        return 0
+    features, items = given["features"], sum(given["data"]["items"] or ()) or _media_files(stage)
+    if regions := stage.places["regions"]:
+        files = [Path(regions, name) for name in files_under(Path(regions))] or [Path(regions)]
+        return sum(path.stat().st_size for path in files) if not given["data"]["items"] else items * 4 * 2048 * 40
+    if given["modality"] == "image":
+        return items * 4 * (1 + features["grid"] ** 2) * (2048 if "resnet" in features["backbone"] else 384)
+    composed = 64_000 * given["data"]["seconds"] if given["data"]["layout"] == "soundscapes" else 0
+    return items * (composed + 4 * 64 * features["seconds"] * 32_000 / features["hop"])

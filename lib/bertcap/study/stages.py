@@ -1,0 +1,112 @@
+"""Running one stage, if it needs to run. This is the function that Dask schedules."""
+
+import errno
+import shutil
+import threading
+import time
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from filelock import FileLock
+
+from bertcap.errors import InputError
+from bertcap.progress import PROGRESS_FILE
+from bertcap.storage import read_json, write_json
+from bertcap.study import records
+from bertcap.study.machine import cores, share_of_machine
+from bertcap.study.plan import Stage
+
+_worker = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Options:
+    jobs: int = 1
+    threads: int | None = None
+    device: str = "auto"
+    forced: tuple[str, ...] = ()  # the kinds of stage to redo regardless
+    accept_code: bool = False
+    scheduler: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: Literal["done", "kept", "failed", "skipped"]
+    output: str = ""  # a hash of what the stage wrote
+    message: str = ""
+    seconds: float = 0.0
+
+
+def run_stage(stage: Stage, options: Options, *earlier: Outcome) -> Outcome:
+    """A failure is returned, not raised, so that stages which do not depend on this one go on."""
+    if any(outcome.state in ("failed", "skipped") for outcome in earlier):
+        return Outcome("skipped")
+    from bertcap.study.kernels import NotebookFailed
+
+    inputs = {name: outcome.output for name, outcome in zip(stage.inputs, earlier, strict=True)}
+    try:
+        # A cluster's worker takes one stage at a time, however many threads it has.
+        with _worker if options.scheduler else nullcontext(), FileLock(stage.work / f"locks/{stage.key}"):
+            redo = stage.kind in options.forced or records.why_rerun(stage, inputs, accept_code=options.accept_code)
+            if not redo and (record := records.load_record(stage)):
+                return Outcome("kept", record["output"])
+            record = _execute(stage, options, inputs)
+        return Outcome("done", record["output"], seconds=record["seconds"])
+    except (NotebookFailed, OSError, InputError) as error:
+        message = f"{stage.notebook.name}, {error}"
+        if getattr(error, "errno", None) == errno.ENOSPC or "No space left" in str(error):
+            message += "\nThe disk is full. Free some space and run the same command: it goes on from here."
+        places = f"notebook: {stage.partial / records.NOTEBOOK}\nlog:      {stage.partial / records.LOG}"
+        return Outcome("failed", message=f"{message}\n{places}")
+    finally:
+        (stage.partial / records.PROGRESS).unlink(missing_ok=True)
+
+
+def _execute(stage: Stage, options: Options, inputs: dict[str, str]) -> records.Record:
+    from bertcap.study.kernels import execute
+
+    began, partial = time.monotonic(), stage.partial
+    # Features and augmentation come first, with little beside them, so they take every core.
+    threads = cores() if stage.kind in ("prepare", "augment") else options.threads or max(1, cores() // options.jobs)
+    places = stage.places | {name: str(earlier.folder) for name, earlier in stage.inputs.items()}
+    # The kernel holds this lock too. After a SIGKILL it outlives its runner by a second, and must be waited for.
+    kernel_lock = stage.work / f"locks/{stage.key}.kernel"
+    with FileLock(kernel_lock):
+        started = _start(stage, options, inputs)
+    with share_of_machine(threads, options.jobs, options.device) as environment:
+        environment[PROGRESS_FILE] = str((partial / records.PROGRESS).absolute())
+        parameters = stage.parameters | places | {"output": str(partial)}
+        execute(stage.notebook, partial / records.NOTEBOOK, partial / records.LOG, parameters, environment, kernel_lock)
+    for leftover in [*partial.glob(".????????.*"), partial / records.PROGRESS]:  # half-written by an earlier try
+        leftover.unlink(missing_ok=True)
+    record = records.write_record(stage, started, time.monotonic() - began, threads)
+    previous = stage.work / f"{stage.key}.previous"
+    shutil.rmtree(previous, ignore_errors=True)
+    with suppress(FileNotFoundError):
+        stage.folder.rename(previous)
+    partial.rename(stage.folder)
+    shutil.rmtree(previous, ignore_errors=True)
+    (stage.folder / records.STARTED).unlink()
+    return record
+
+
+def _start(stage: Stage, options: Options, inputs: dict[str, str]) -> records.Record:
+    """Make the partial folder. What an interrupted try left there stays only if it began from the same things."""
+    sources = {"stamp": records.sources_stamp(stage), "hash": records.sources_hash(stage)}
+    started = {"inputs": inputs, "facts": stage.facts, "sources": sources, "code": records.stage_code(stage)}
+    accepted, resumable = [], False
+    with suppress(InputError):
+        before = read_json(stage.partial / records.STARTED, "record")
+        resumable = (
+            before["inputs"] == inputs and before["sources"]["hash"] == sources["hash"] and stage.kind != "report"
+        )
+        accepted = before["accepted_code_changes"]
+        if change := records.code_change(before["code"], stage):
+            resumable, accepted = resumable and options.accept_code, [*accepted, change]
+    if not resumable:
+        shutil.rmtree(stage.partial, ignore_errors=True)
+    record = started | {"accepted_code_changes": accepted if resumable else []}
+    write_json(stage.partial / records.STARTED, "record", record)
+    (stage.partial / records.PROGRESS).write_text("starting")
+    return record

@@ -1,0 +1,112 @@
+"""Batches of items with their captions. Every arm gets batches of the same shape."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from bertcap.models.interface import Slots, Special
+from bertcap.settings import Train
+from bertcap.training.examples import Inputs
+from bertcap.training.vocabulary import Vocabulary
+
+T = TypeVar("T")
+IGNORED = -100
+
+
+@dataclass(frozen=True)
+class Captions:
+    """(B, K, T) captions laid out for teacher forcing."""
+
+    tokens: Tensor  # the start token, then all but the last
+    slots: Slots
+    targets: Tensor  # (n,): the next token of each slot, or IGNORED
+
+    @classmethod
+    def of(cls, captions: Tensor, special: Special) -> "Captions":
+        real = captions != special.pad
+        length = max(1, int(real.sum(-1).max()))
+        captions, real = captions[..., :length], real[..., :length]
+        tokens = torch.nn.functional.pad(captions[..., :-1], (1, 0), value=special.start)
+        slots = Slots.covering(real)
+        return cls(tokens, slots, slots.pack(captions.masked_fill(~real, IGNORED)))
+
+
+@dataclass(frozen=True)
+class Batch:
+    items: np.ndarray  # (B,) positions in `CaptionSet.ids`
+    features: Tensor
+    mask: Tensor
+    captions: Captions
+
+    def to(self, device: torch.device) -> "Batch":
+        if device.type == "cpu":
+            return self
+        tensors = self.features, self.mask, self.captions.tokens, self.captions.targets
+        features, mask, tokens, targets = (x.pin_memory().to(device, non_blocking=True) for x in tensors)
+        return Batch(self.items, features, mask, Captions(tokens, self.captions.slots.to(device), targets))
+
+
+class CaptionSet:
+    """A split's captions as token ids, grouped by item."""
+
+    def __init__(self, table: pd.DataFrame, vocabulary: Vocabulary, inputs: Inputs, settings: Train) -> None:
+        self.table, self.inputs, self.special = table, inputs, vocabulary.special
+        self.copies = int(table["copy"].max()) + 1
+        # One more row, all padding, fills the group of an item that has fewer captions.
+        self.tokens = np.full((len(table) + 1, settings.max_words + 1), self.special.pad, dtype=np.int32)
+        for row, text in zip(self.tokens, table["caption"].tolist(), strict=False):
+            ids = [*vocabulary.encode(text)[: settings.max_words], self.special.end]
+            row[: len(ids)] = ids
+        by_item: dict[str, list[int]] = {}
+        for row_number, item in list(enumerate(table["id"].tolist()))[:: self.copies]:
+            by_item.setdefault(item, []).append(row_number)
+        self.ids = list(by_item)
+        # A group is an item and up to K of its captions, each as the row of its first copy.
+        size = min(settings.captions_per_item, max(map(len, by_item.values())))
+        groups = [(n, rows[k : k + size]) for n, rows in enumerate(by_item.values()) for k in range(0, len(rows), size)]
+        self.groups = np.array([[item, *rows, *[-1] * (size - len(rows))] for item, rows in groups])
+
+    def epoch(self, batch_items: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """One epoch's plans: d passes over the items, with the d copies of a caption in different passes."""
+        rows, plans = self.groups[:, 1:], []
+        turn = rng.integers(self.copies, size=rows.shape)
+        for number in range(self.copies):
+            shown = np.column_stack([self.groups[:, 0], np.where(rows < 0, -1, rows + (turn + number) % self.copies)])
+            plans += _cut(rng.permutation(shown), batch_items)
+        return plans
+
+    def each_item(self, batch_items: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """One pass over the items, for self-critical training, where captions serve only as references."""
+        first = np.unique(self.groups[:, 0], return_index=True)[1]
+        return _cut(rng.permutation(self.groups[first]), batch_items)
+
+    def batch(self, plan: np.ndarray) -> Batch:
+        features, mask = self.inputs([self.ids[item] for item in plan[:, 0]])
+        captions = torch.from_numpy(self.tokens[plan[:, 1:]]).long()
+        return Batch(plan[:, 0], features, mask, Captions.of(captions, self.special))
+
+    def batches(self, plans: Sequence[np.ndarray], device: torch.device) -> Iterable[Batch]:
+        """For a GPU, a thread reads, pins and sends the next batch while this one is in use."""
+        if device.type == "cpu":
+            return map(self.batch, plans)
+        return prefetched(lambda plan: self.batch(plan).to(device), plans)
+
+
+def _cut(groups: np.ndarray, size: int) -> list[np.ndarray]:
+    return [groups[start : start + size] for start in range(0, len(groups), size)]
+
+
+def prefetched(make: Callable[[np.ndarray], T], plans: Sequence[np.ndarray], ahead: int = 2) -> Iterator[T]:
+    with ThreadPoolExecutor(1) as pool:
+        coming = []
+        for plan in plans:
+            coming.append(pool.submit(make, plan))
+            if len(coming) > ahead:
+                yield coming.pop(0).result()
+        yield from (future.result() for future in coming)

@@ -1,0 +1,52 @@
+"""What a run learns from and is judged on: its captions, and the features that go with them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from bertcap.data.corpus import item_ids
+from bertcap.data.layouts import seeded_order
+from bertcap.data.store import FeatureStore, pad_features
+from bertcap.settings import SPLITS, Train
+from bertcap.storage import read_json
+
+
+def split_captions(corpus: pd.DataFrame, split: str) -> pd.DataFrame:
+    """Columns id, source, copy, caption and original: the table that augmentation makes, with one copy."""
+    rows = corpus[corpus["split"] == split]
+    return rows[["id", "caption"]].assign(source=rows.index, copy=0, original=rows["caption"])
+
+
+def training_captions(corpus: pd.DataFrame, augmented: Path | None, settings: Train, seed: int) -> pd.DataFrame:
+    """The training captions, augmented if `augmented` names notebook 02's folder, and cut to `train_fraction`."""
+    table = split_captions(corpus, "train")
+    if augmented:
+        columns = read_json(augmented / "augmented.json", "augmented")["columns"]
+        table = pd.DataFrame({name: columns[name] for name in ("id", "source", "copy", "caption")})
+        table["original"] = corpus["caption"].to_numpy()[table["source"]]
+    # For one seed, a smaller fraction is a subset of a larger one, and the same in every arm.
+    order = seeded_order(item_ids(corpus, "train"), seed)
+    return table[table["id"].isin(order[: max(1, round(settings.train_fraction * len(order)))])]
+
+
+class Inputs:
+    """Each item's features, as padded batches."""
+
+    def __init__(self, store: FeatureStore, corpus: pd.DataFrame, settings: Train, seed: int) -> None:
+        store.require(corpus["id"].unique())
+        self.store, self.most = store, settings.max_regions
+        self.instead: dict[str, str] = {}
+        if settings.shuffle_inputs:  # the control that cannot see or hear: each item gets another's features
+            for order in (seeded_order(item_ids(corpus, split), seed) for split in SPLITS):
+                self.instead |= dict(zip(order, order[1:] + order[:1], strict=True))
+
+    def arrays(self, ids: Sequence[str]) -> list[np.ndarray]:
+        return [self.store[self.instead.get(item, item)][: self.most] for item in ids]
+
+    def __call__(self, ids: Sequence[str]) -> tuple[Tensor, Tensor]:
+        features, mask = pad_features(self.arrays(ids))
+        return torch.from_numpy(features), torch.from_numpy(mask)

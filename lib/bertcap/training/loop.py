@@ -1,0 +1,144 @@
+"""The training loop: cross-entropy, then self-critical training from the best cross-entropy weights."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bertcap.devices import autocast
+from bertcap.errors import InputError
+from bertcap.models.interface import Captioner
+from bertcap.progress import Progress
+from bertcap.settings import Train
+from bertcap.storage import digest, read_json, write_json
+from bertcap.tensorfiles import load_weights, save_weights
+from bertcap.training.batches import Batch, CaptionSet
+from bertcap.training.checkpoints import CHECKPOINT, Run
+from bertcap.training.losses import Reward, cross_entropy, self_critical
+from bertcap.training.schedules import learning_rate, sampling_probability
+from bertcap.training.validation import Validation
+
+SAVE_SECONDS = 300  # between checkpoints within an epoch; every epoch ends with one
+PHASES = {"xe": "cross-entropy", "scst": "self-critical"}
+
+
+@dataclass(frozen=True)
+class Trained:
+    history: list[dict[str, Any]]  # one row per epoch
+    chosen: dict[str, dict[str, Any]]  # per phase, the row whose weights are in `<phase>.safetensors`
+
+
+def train(
+    model: Captioner, captions: CaptionSet, validate: Validation, settings: Train, seed: int, folder: Path
+) -> Trained:
+    """Train `model`, or go on from the checkpoint in `folder`. It ends with the last phase's best weights."""
+    shapes = {name: list(x.shape) for name, x in model.state_dict().items()}
+    identity = digest([shapes, settings.model_dump(), seed, captions.ids, captions.table["caption"].tolist()])
+    summary = folder / "training.json"
+    if not summary.exists():
+        run = Run(model, settings, folder, identity)
+        while run.standing.phase != "done":
+            _train_phase(run, captions, validate, settings, seed)
+            _end_phase(run, settings, folder)
+        write_json(
+            summary, "training", {"identity": identity, "history": run.standing.history, "chosen": run.standing.chosen}
+        )
+    done = read_json(summary, "training")
+    if done["identity"] != identity:
+        raise InputError(f"{folder} holds a run with another model, data or settings; use another folder")
+    (folder / CHECKPOINT).unlink(missing_ok=True)  # with it goes the optimiser's state
+    load_weights(model, folder / f"{list(done['chosen'])[-1]}.safetensors")
+    return Trained(done["history"], done["chosen"])
+
+
+def _train_phase(run: Run, captions: CaptionSet, validate: Validation, settings: Train, seed: int) -> None:
+    at, model = run.standing, run.model
+    model.self_critical = scst = at.phase == "scst"
+    epochs = settings.scst_epochs if scst else settings.epochs
+    reward = Reward(captions, validate.vocabulary, settings) if scst else None
+    if scst and not settings.scst_keep_moments:
+        run.optimiser.param_groups[0].update(betas=(0.9, 0.999), eps=1e-8)
+    with Progress(PHASES[at.phase]) as progress:
+        while at.epoch < epochs and at.stale != settings.patience:
+            # Every draw is keyed on where the run stands, so a resumed run needs no saved generator.
+            rng = np.random.default_rng([seed, scst, at.epoch])
+            if reward:
+                plans = captions.each_item(settings.scst_batch_items, rng)
+                objective = partial(self_critical, reward=reward, settings=settings)
+            else:
+                plans = captions.epoch(settings.batch_items, rng)
+                sampling = sampling_probability(settings, at.epoch)
+                objective = partial(cross_entropy, smoothing=settings.label_smoothing, sampling=sampling)
+            seeds = rng.integers(2**32, size=len(plans)).tolist()
+            last = f", validation {settings.select_on} {at.history[-1][settings.select_on]:.1f}" if at.history else ""
+            model.train()
+            for batch in captions.batches(plans[at.batch :], run.device):
+                _seed(seeds[at.batch], run.device)
+                at.batch, at.updates = at.batch + 1, at.updates + 1
+                lr = (
+                    settings.scst_lr * at.scst_scale
+                    if scst
+                    else learning_rate(settings, at.epoch, at.updates, len(plans))
+                )
+                _update(run, objective, batch, lr, settings)
+                progress.show(f"epoch {at.epoch + 1} of {epochs}, batch {at.batch:,} of {len(plans):,}{last}")
+                if time.monotonic() - run.saved_at > SAVE_SECONDS:
+                    run.save()
+            _end_epoch(run, validate(model), settings)
+            run.save()
+
+
+def _seed(seed: int, device: torch.device) -> None:
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.manual_seed(seed)
+
+
+def _update(
+    run: Run, objective: Callable[[Captioner, Batch], tuple[Tensor, Tensor]], batch: Batch, lr: float, settings: Train
+) -> None:
+    at, scst = run.standing, run.standing.phase == "scst"
+    with autocast(run.device, settings.precision):
+        loss, totals = objective(run.model, batch)
+    run.optimiser.zero_grad()
+    run.scaler.scale(loss).backward()
+    run.scaler.unscale_(run.optimiser)
+    if limit := settings.scst_clip_value if scst else settings.clip_value:
+        torch.nn.utils.clip_grad_value_(run.model.parameters(), limit)
+    if settings.clip_norm and not scst:
+        torch.nn.utils.clip_grad_norm_(run.model.parameters(), settings.clip_norm)
+    run.optimiser.param_groups[0]["lr"] = lr
+    run.scaler.step(run.optimiser)
+    run.scaler.update()
+    at.totals = [so_far + more for so_far, more in zip(at.totals, totals.tolist(), strict=True)]
+    if not math.isfinite(at.totals[0]):
+        raise InputError(f"the loss stopped being finite at update {at.updates:,}; lower the learning rate")
+
+
+def _end_epoch(run: Run, validation: dict[str, float], settings: Train) -> None:
+    at = run.standing
+    measure = "reward" if at.phase == "scst" else "train_loss"
+    row = {"phase": at.phase, "epoch": len(at.history) + 1, "updates": at.updates, measure: at.totals[0] / at.totals[1]}
+    at.history.append(row := row | validation)
+    at.epoch, at.batch, at.totals, at.stale = at.epoch + 1, 0, [0.0, 0.0], at.stale + 1
+    if at.phase not in at.chosen or validation[settings.select_on] > at.chosen[at.phase][settings.select_on]:
+        at.chosen[at.phase], at.stale = row, 0
+        run.remember_best()
+    elif at.phase == "scst" and at.stale % settings.scst_decay_patience == 0:
+        at.scst_scale *= settings.scst_decay
+
+
+def _end_phase(run: Run, settings: Train, folder: Path) -> None:
+    at = run.standing
+    run.model.load_state_dict(run.best)
+    save_weights(run.model, folder / f"{at.phase}.safetensors")
+    if not settings.scst_keep_moments:
+        run.optimiser.state.clear()
+    at.phase, at.epoch, at.stale = "scst" if at.phase == "xe" and settings.scst_epochs else "done", 0, 0

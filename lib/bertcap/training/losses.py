@@ -1,0 +1,118 @@
+"""The two objectives: cross-entropy, and self-critical training on a CIDEr-D reward (Rennie et al. 2017)."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bertcap.data.corpus import captions_by_item
+from bertcap.metrics.cider import Cider
+from bertcap.metrics.ngrams import References
+from bertcap.metrics.tokenizer import tokenize
+from bertcap.models.interface import Captioner
+from bertcap.models.search import beam_search, sample
+from bertcap.settings import Train
+from bertcap.training.batches import IGNORED, Batch, Captions, CaptionSet
+from bertcap.training.vocabulary import Vocabulary
+
+END = "<END>"  # no caption tokenises to this
+
+
+class _TokenLosses(torch.autograd.Function):
+    """Cross-entropy whose backward pass reuses the one (n, V) array, where PyTorch's makes two more."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+        log_p = logits.log_softmax(-1)
+        real, targets = targets != IGNORED, targets.clamp(min=0)[:, None]
+        surprise = -log_p.gather(1, targets)[:, 0] * real
+        each_other = smoothing / (log_p.shape[1] - 1)
+        losses = surprise.clone()
+        if smoothing:
+            entropy = -(1 - smoothing) * math.log(1 - smoothing) - smoothing * math.log(each_other)
+            losses = ((1 - smoothing - each_other) * surprise - each_other * log_p.sum(-1) - entropy) * real
+        context.kept = log_p, real, targets, each_other, smoothing
+        context.mark_non_differentiable(surprise)
+        return losses, surprise
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+        log_p, real, targets, each_other, smoothing = context.kept
+        del context.kept
+        difference = log_p.exp_().sub_(each_other) if smoothing else log_p.exp_()  # prediction − target
+        difference.scatter_add_(1, targets, difference.new_full(targets.shape, smoothing + each_other - 1))
+        return difference.mul_((gradient * real)[:, None]), None, None
+
+
+def token_losses(logits: Tensor, targets: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
+    """Per slot: the loss, and the plain negative log-likelihood. Both are 0 where the target is IGNORED.
+
+    With `smoothing` the loss is the KL divergence from a target that spreads that much over the other words.
+    """
+    return _TokenLosses.apply(logits.float(), targets, smoothing)
+
+
+def cross_entropy(
+    model: Captioner, batch: Batch, smoothing: float = 0.0, sampling: float = 0.0
+) -> tuple[Tensor, Tensor]:
+    """The mean loss, and for the curves (summed negative log-likelihood, number of tokens)."""
+    captions = batch.captions
+    logits = model.read(model.encode(batch.features, batch.mask), captions.tokens, captions.slots, sampling)
+    losses, surprise = token_losses(logits, captions.targets, smoothing)
+    count = (captions.targets != IGNORED).sum()
+    return losses.sum() / count, torch.stack([surprise.sum(), count])
+
+
+class Reward:
+    """CIDEr-D against an item's training captions, with document frequencies fixed from all of them.
+
+    The end token counts as a word. Without it, a caption gains by stopping on "with a".
+    """
+
+    def __init__(self, captions: CaptionSet, vocabulary: Vocabulary, settings: Train) -> None:
+        table = captions.table
+        if settings.scst_references == "human":
+            table = table[table["copy"] == 0].assign(caption=table["original"])
+        self.vocabulary, self.end = vocabulary, [END] * settings.scst_end_token
+        texts = captions_by_item(table)
+        self.references = References((tokenize(text) + self.end for text in texts[item]) for item in captions.ids)
+        self.cider = Cider(self.references)
+
+    def __call__(self, tokens: Tensor, items: np.ndarray) -> Tensor:
+        """(B, K, T) captions of the B `items` → (B, K) rewards."""
+        end, words = self.vocabulary.special.end, self.vocabulary.words
+        captions = [words(ids) + (self.end if end in ids else []) for ids in tokens.flatten(0, 1).tolist()]
+        items = np.repeat(items, tokens.shape[1])
+        rewards = self.cider(self.references.overlaps(captions, items), np.array(list(map(len, captions))), items)
+        return torch.from_numpy(rewards).float().view(tokens.shape[:2]).to(tokens.device)
+
+
+def self_critical(model: Captioner, batch: Batch, reward: Reward, settings: Train) -> tuple[Tensor, Tensor]:
+    """The policy-gradient loss, and for the curves (summed reward, number of captions).
+
+    Captions are found without gradients and then scored in one teacher-forced pass, which draws new dropout masks.
+    """
+    special, count, steps = reward.vocabulary.special, settings.scst_samples, settings.max_length
+    memory = model.encode(batch.features, batch.mask)
+    if settings.scst_baseline == "beam_mean":
+        tokens = beam_search(model, memory, special, count, steps, all_beams=True)
+    else:
+        tokens = sample(model, memory, special, count, steps)
+    rewards = reward(tokens, batch.items)
+    if settings.scst_baseline == "greedy":
+        with torch.no_grad():
+            model.eval()
+            greedy = beam_search(model, model.encode(batch.features, batch.mask), special, 1, steps)
+            model.train()
+        advantages = rewards - reward(greedy, batch.items)
+    else:
+        advantages = rewards - rewards.mean(1, keepdim=True)
+        advantages *= count / (count - 1) if settings.scst_baseline == "other_samples" else 1
+    captions = Captions.of(tokens, special)
+    surprise, _ = token_losses(model.read(memory, captions.tokens, captions.slots), captions.targets)
+    total = (captions.slots.pack(advantages[..., None].expand_as(captions.tokens)) * surprise).sum()
+    # M2 divides by the length limit, the others by the tokens that were generated.
+    divisor = rewards.numel() * steps if settings.scst_baseline == "beam_mean" else (captions.targets != IGNORED).sum()
+    return total / divisor, torch.stack([rewards.sum(), rewards.new_tensor(rewards.numel())])

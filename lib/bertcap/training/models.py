@@ -1,0 +1,69 @@
+"""A run's model: made new for training, and described on disk so that it loads without its study."""
+
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from bertcap.data.store import FeatureStore
+from bertcap.devices import choose_device
+from bertcap.features.sounds import TRUNK, load_trunk
+from bertcap.models.bert_decoder import BertCaptioner
+from bertcap.models.build import new_captioner
+from bertcap.models.interface import Captioner
+from bertcap.settings import AudioFeatures, BertSize, Size, Train
+from bertcap.storage import write_json
+from bertcap.training.vocabulary import Vocabulary
+
+
+def model_for(size: Size, vocabulary: Vocabulary, store: FeatureStore, settings: Train, seed: int) -> Captioner:
+    """A model to train, on the best device. Sounds stored as log-mel frames bring their pre-trained CNN10."""
+    trunk = None
+    if store.about["modality"] == "audio" and not store.about["settings"]["frozen"]:
+        trunk = load_trunk(store.folder, AudioFeatures(**store.about["settings"]))
+    torch.manual_seed(seed)
+    length = max(settings.max_length, settings.max_words + 1)
+    return new_captioner(size, len(vocabulary), store.width, max_length=length, trunk=trunk).to(choose_device())
+
+
+def weight_origins(model: Captioner, size: Size, store: FeatureStore) -> pd.DataFrame:
+    """The trainable parameters by part, and where each part's first values came from."""
+    loaded = f"loaded from {size.checkpoint}" if isinstance(size, BertSize) and size.pretrained else "new"
+    pretraining = (
+        "loaded from PANNs" if store.about["source"] == "panns" else "pre-trained on tagging the training sounds"
+    )
+    rows = []
+    for name, parameter in model.named_parameters():
+        part, origin = name.split(".")[0], "new"
+        if part == "trunk":
+            part, origin = "CNN10", pretraining
+        elif isinstance(model, BertCaptioner) and part == "decoder":
+            part, origin = ("cross-attention", "new") if ".cross." in name else ("BERT", loaded)
+        rows.append((part, origin, 1, parameter.numel()))
+    return (
+        pd.DataFrame(rows, columns=["part", "origin", "tensors", "parameters"])
+        .groupby(["part", "origin"], sort=False)
+        .sum()
+    )
+
+
+def save_description(
+    model: Captioner, size: Size, vocabulary: Vocabulary, store: FeatureStore, settings: Train, folder: Path
+) -> None:
+    """Write captioner.json beside the weights; with it, `bertcap.load_captioner(folder)` works."""
+    description = {
+        "size": size.model_dump(),
+        "parameters": sum(parameter.numel() for parameter in model.parameters()),
+        "vocab_size": len(vocabulary),
+        "feature_size": store.width,
+        "features": store.about,
+        "train": settings.model_dump(),
+    }
+    if isinstance(model, BertCaptioner):
+        description["shape"] = asdict(model.decoder.shape)
+        description["decoder_parameters"] = sum(parameter.numel() for parameter in model.decoder.parameters())
+    if store.about["settings"].get("frozen"):
+        shutil.copyfile(store.folder / TRUNK, folder / TRUNK)
+    write_json(folder / "captioner.json", "captioner", description | {"vocabulary": vocabulary.stored()}, indent=None)

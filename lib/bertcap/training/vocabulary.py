@@ -1,0 +1,123 @@
+"""Text to token ids and back: whole words for the image models, a checkpoint's own pieces for BERT."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+from tokenizers.implementations import BertWordPieceTokenizer, ByteLevelBPETokenizer
+
+from bertcap.errors import InputError
+from bertcap.hub import model_folder
+from bertcap.metrics.tokenizer import BRACKETS, tokenize
+from bertcap.models.interface import Special
+from bertcap.settings import BertSize, Size, Train
+
+UNKNOWN = "<UNK>"
+NOT_WORDS = frozenset(BRACKETS.values())
+
+
+class Words:
+    """Words seen at least `min_count` times, by falling frequency and then by alphabet."""
+
+    unknown = 0
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self.tokens = [UNKNOWN, "<pad>", "<start>", "<end>", *words]
+        self.ids = {word: n for n, word in enumerate(words, 4)}
+        self.special = Special(start=2, end=3, pad=1, banned=(1, 2))
+
+    @classmethod
+    def counted(cls, captions: Iterable[str], min_count: int) -> "Words":
+        counts = Counter(word for text in captions for word in tokenize(text) if word not in NOT_WORDS)
+        kept = sorted((word for word, count in counts.items() if count >= min_count), key=lambda w: (-counts[w], w))
+        if not kept:
+            raise InputError(f"no word occurs {min_count} times in the training captions; lower train.min_count")
+        return cls(kept)
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def encode(self, text: str) -> list[int]:
+        return [self.ids.get(word, self.unknown) for word in tokenize(text) if word not in NOT_WORDS]
+
+    def words(self, ids: Iterable[int]) -> list[str]:
+        """The scorer's tokens."""
+        return [self.tokens[n] for n in ids if not 1 <= n <= 3]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        return re.sub(r" (n't|'(?:s|m|d|re|ve|ll))\b", r"\1", " ".join(self.words(ids)))
+
+    def piece(self, token: int) -> str:
+        return self.tokens[token]
+
+    def stored(self) -> dict[str, Any]:
+        return {"words": self.tokens[4:]}
+
+
+class Pieces:
+    """A BERT or RoBERTa tokenizer. Its own start and separator tokens open and close a caption."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self.tokenizer = tokenizer
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        tokenizer.encode_special_tokens = True  # "[SEP]" in a caption is text
+        bert = tokenizer.token_to_id("[CLS]") is not None
+        names = ["[CLS]", "[SEP]", "[PAD]", "[UNK]", "[MASK]"] if bert else ["<s>", "</s>", "<pad>", "<unk>", "<mask>"]
+        start, end, pad, self.unknown, mask = map(tokenizer.token_to_id, names)
+        self.special = Special(start, end, pad, banned=(start, pad, mask))
+
+    @classmethod
+    def from_folder(cls, folder: Path) -> "Pieces":
+        if (folder / "tokenizer.json").exists():
+            return cls(Tokenizer.from_file(str(folder / "tokenizer.json")))
+        if (folder / "vocab.txt").exists():
+            return cls(Tokenizer.from_str(BertWordPieceTokenizer(str(folder / "vocab.txt")).to_str()))
+        if (folder / "merges.txt").exists():
+            pairs = ByteLevelBPETokenizer(str(folder / "vocab.json"), str(folder / "merges.txt"))
+            return cls(Tokenizer.from_str(pairs.to_str()))
+        raise InputError(f"{folder} holds no tokenizer.json, vocab.txt or merges.txt")
+
+    def __len__(self) -> int:
+        return self.tokenizer.get_vocab_size()
+
+    def encode(self, text: str) -> list[int]:
+        """Lower case and without punctuation, as the authors clean it; apostrophes and hyphens stay."""
+        clean = " ".join(re.sub(r'[(),.!?;:|*"]', " ", text.lower()).split())
+        return self.tokenizer.encode(clean, add_special_tokens=False).ids
+
+    def words(self, ids: Iterable[int]) -> list[str]:
+        return tokenize(self.decode(ids))
+
+    def decode(self, ids: Iterable[int]) -> str:
+        text = self.tokenizer.decode([n for n in ids if n not in self.special[:3]], skip_special_tokens=False)
+        return rejoin(" ".join(text.replace("[UNK]", UNKNOWN).removeprefix("##").split()))
+
+    def piece(self, token: int) -> str:
+        return self.tokenizer.decode([token], skip_special_tokens=False).strip()
+
+    def stored(self) -> dict[str, Any]:
+        return {"tokenizer": json.loads(self.tokenizer.to_str())}
+
+
+def rejoin(text: str) -> str:
+    """WordPiece writes `man ' s t - shirt`, which would be scored as four wrong words."""
+    return re.sub(r"(?<=\w) ([-/]) (?=\w)", r"\1", re.sub(r" ?' (s|t|m|d|re|ve|ll|clock)\b", r"'\1", text))
+
+
+Vocabulary = Words | Pieces
+
+
+def new_vocabulary(size: Size, captions: Iterable[str], settings: Train) -> Vocabulary:
+    """`captions` are the training captions after augmentation, so copies count, as in the image paper."""
+    if isinstance(size, BertSize):
+        return Pieces.from_folder(model_folder(size.source, weights=False))
+    return Words.counted(captions, settings.min_count)
+
+
+def stored_vocabulary(stored: dict[str, Any]) -> Vocabulary:
+    return Words(stored["words"]) if "words" in stored else Pieces(Tokenizer.from_str(json.dumps(stored["tokenizer"])))

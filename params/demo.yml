@@ -1,0 +1,42 @@
+# Every table and figure of both papers in miniature, on generated pictures and sounds.
+#   python run_all.py              about 10 minutes on 2 cores
+title: Both papers in miniature
+note: >-
+  The pictures, sounds and captions are generated, the models are small, and there is one seed. This shows that
+  every method works and what its output looks like. It is no evidence for or against either paper.
+threads: 1
+
+image:
+  data: {layout: scenes, items: [300, 50, 50]}
+  features: {pixels: 112, grid: 2}
+  augment: {model: distilbert-base-uncased}  # half the cost of bert-base-uncased
+  train: {epochs: 10, schedule: one_cycle, lr: 4e-3, scst_epochs: 1, scst_lr: 2e-4, beams: [3]}
+  models:
+    m2: {width: 64, heads: 4, encoder_layers: 2, decoder_layers: 1, memory_slots: 8}
+    aoanet: {width: 64, heads: 4, encoder_layers: 1, dropout: 0.1, train: {lr: 8e-3}}
+    xlan: {width: 64, heads: 4, encoder_layers: 1, dropout: 0.1, train: {lr: 8e-3, batch_items: 10, scst_batch_items: 10}}
+    bert_tiny: {dropout: 0.1, train: {epochs: 6, scst_epochs: 0, lr: 2e-3, batch_items: 5, max_length: 24}}
+  arms:
+    none:
+    bert: {augment: {method: bert, d: 2, p: 0.1}}
+    bert_p3: {augment: {method: bert, d: 2, p: 0.3}}
+    bert_p5: {augment: {method: bert, d: 2, p: 0.5}}
+    bert_d3: {augment: {method: bert, d: 3, p: 0.1}}
+    synonym: {augment: {method: synonym, d: 2, p: 0.1}}
+    repeated: {augment: {method: repeat, d: 2}}
+    nlpaug: {augment: {method: bert, engine: nlpaug}}
+    aoanet_none: {model: aoanet}
+    aoanet_bert: {model: aoanet, augment: {method: bert}}
+    xlan_none: {model: xlan}
+    xlan_bert: {model: xlan, augment: {method: bert}}
+    bert_decoder: {model: bert_tiny}
+
+audio:
+  data: {layout: soundscapes, items: [400, 40, 50], seconds: 3}
+  features: {channels: 8, frozen: true, tagging_epochs: 10}
+  augment: {model: distilbert-base-uncased}
+  train: {epochs: 8, schedule: one_cycle, lr: 2e-3, batch_items: 16, max_length: 24}
+  arms:
+    bert_tiny:
+    bert_tiny_random: {pretrained: false}
+    bert_tiny_augmented: {augment: {method: bert}}

@@ -1,0 +1,32 @@
+# The image paper on real photos, with models that two cores can train.
+#   python run_all.py flickr8k --data DIR      DIR/flickr8k holds the publisher's files (docs/data.md)
+title: BERT augmentation on Flickr8k
+note: >-
+  Small models on 6,000 photos. A difference from the paper, which trained models thirty times the size on
+  113,287 photos, is a finding about this setting and not a refutation.
+seeds: [0, 1, 2]
+threads: 1
+
+image:
+  data: {layout: flickr8k, folder: flickr8k}
+  features: {backbone: facebook/dinov2-small, pixels: 224, grid: 4}
+  train: {epochs: 8, schedule: one_cycle, lr: 1.5e-3, batch_items: 10, scst_epochs: 2, scst_lr: 5e-5, forbid_unknown: true}
+  models:
+    m2: {width: 128, heads: 4, encoder_layers: 3, decoder_layers: 1, memory_slots: 16}
+    aoanet: {width: 192, heads: 4, encoder_layers: 2, dropout: 0.3, train: {lr: 2e-3}}
+    xlan: {width: 192, heads: 4, encoder_layers: 2, dropout: 0.3, train: {lr: 2e-3, scst_batch_items: 10}}
+    bert_tiny: {dropout: 0.1, train: {lr: 1e-3, scst_epochs: 0, max_words: 24, max_length: 25}}
+  arms:
+    none:
+    bert: {augment: {method: bert, d: 2, p: 0.1}}
+    bert_p3: {augment: {method: bert, d: 2, p: 0.3}}
+    bert_p5: {augment: {method: bert, d: 2, p: 0.5}}
+    bert_d3: {augment: {method: bert, d: 3, p: 0.1}}
+    synonym: {augment: {method: synonym, d: 2, p: 0.1}}
+    repeated: {augment: {method: repeat, d: 2}}
+    aoanet_none: {model: aoanet}
+    aoanet_bert: {model: aoanet, augment: {method: bert}}
+    xlan_none: {model: xlan}
+    xlan_bert: {model: xlan, augment: {method: bert}}
+    bert_decoder: {model: bert_tiny}
+    bert_decoder_random: {model: bert_tiny, pretrained: false}

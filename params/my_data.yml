@@ -1,0 +1,41 @@
+# Does BERT augmentation help on your data? Copy this file, change the two lines under `data`, and run
+#   python run_all.py my_study.yml --data DIR --dry-run      checks everything in seconds
+#   python run_all.py my_study.yml --data DIR
+# docs/own-data.md walks through it, and docs/parameters.md lists every setting.
+title: My data
+seeds: [0, 1, 2]  # one seed is quicker, but cannot tell a gain from chance
+threads: 1        # per run, so that several run at once; remove this line for large models
+
+# For sounds, delete this section and uncomment the one below.
+image:
+  data:
+    layout: table
+    folder: my_data          # under --data; the photos may be in folders inside it
+    captions: captions.csv   # in that folder: a file-name column, caption columns, and perhaps a split column
+  train: {epochs: 10, schedule: one_cycle, lr: 1.5e-3, scst_epochs: 2, scst_lr: 5e-5, min_count: 2, forbid_unknown: true}
+  models:  # sized for a few thousand photos on a CPU; remove these two lines for the paper's size
+    m2: {width: 128, heads: 4, encoder_layers: 3, decoder_layers: 1, memory_slots: 16}
+  arms:
+    none:
+    bert: {augment: {method: bert, d: 2, p: 0.1}}
+    synonym: {augment: {method: synonym, d: 2, p: 0.1}}
+    repeated: {augment: {method: repeat, d: 2}}  # as many updates as bert, without new words
+    # Does the gain grow when data is scarce?
+    # none_quarter: {train: {train_fraction: 0.25}}
+    # bert_quarter: {train: {train_fraction: 0.25}, augment: {method: bert}}
+
+# audio:
+#   data:
+#     layout: table
+#     folder: my_data
+#     captions: captions.csv
+#   features:
+#     weights: official  # PANNs CNN10, downloaded once; without this line, CNN10 is pre-trained on your sounds
+#     frozen: true       # false fine-tunes it, as the paper does, which wants a GPU
+#     seconds: 10        # longer clips are cut
+#   train: {epochs: 15, schedule: one_cycle, lr: 1e-3, batch_items: 16}
+#   arms:
+#     bert_tiny:
+#     bert_tiny_random: {pretrained: false}
+#     bert_tiny_augmented: {augment: {method: bert}}
+#     bert_tiny_repeated: {augment: {method: repeat}}

@@ -1,0 +1,26 @@
+# The small models that the notebooks use when they are opened by themselves.
+#   python run_all.py --lab        trains them on first use, in about 3 minutes on 2 cores
+title: The tour's models
+note: Generated data and one seed. This shows how the methods work, not whether they help.
+threads: 1
+
+image:
+  data: {layout: scenes, items: [400, 40, 40]}
+  features: {pixels: 112}
+  models:
+    m2: {width: 64, heads: 4, encoder_layers: 2, decoder_layers: 1, memory_slots: 8}
+  augment: {model: distilbert-base-uncased}
+  train: {epochs: 12, schedule: one_cycle, lr: 4e-3, scst_epochs: 1, scst_lr: 2e-4, beams: [3]}
+  evaluate: &without_java
+    metrics: [BLEU-1, BLEU-2, BLEU-3, BLEU-4, ROUGE-L, CIDEr]
+  arms:
+    none:
+    bert: {augment: {method: bert}}
+
+audio:
+  data: {layout: soundscapes, items: [400, 40, 40], seconds: 3}
+  features: {channels: 8, frozen: true, tagging_epochs: 10}
+  train: {epochs: 8, schedule: one_cycle, lr: 2e-3, batch_items: 16, max_length: 24}
+  evaluate: *without_java
+  arms:
+    bert_tiny:
