@@ -60,7 +60,7 @@ def build_environment() -> Path:
 
 
 def main() -> int:
-    if sys.version_info >= (3, 11) and not lacking():  # noqa: UP036
+    if sys.version_info >= (3, 11) and not lacking():
         sys.path.insert(0, str(ROOT / "lib"))
         from bertcap.study.cli import main as run
 

@@ -25,7 +25,10 @@ PathLike = str | os.PathLike[str]
 
 
 def load_captioner(run_folder: PathLike, *, phase: str | None = None, device: str = "auto") -> "TrainedCaptioner":
-    """Load a run, such as `results/demo/runs/image-none-seed0`. `phase="xe"` is the model before self-critical training."""
+    """Load a run, such as `results/demo/runs/image-none-seed0`.
+
+    `phase="xe"` gives the model as it was before self-critical training.
+    """
     folder = Path(run_folder)
     if not (folder / "captioner.json").exists():
         if not (folder / "record.json").exists():

@@ -23,6 +23,7 @@ class Progress:
         self.drawn = False
 
     def __enter__(self) -> Self:
+        self._write(self.title)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -36,11 +37,15 @@ class Progress:
         if time.monotonic() - self.shown_at > 0.5:
             self.draw()
 
+    def _write(self, line: str) -> None:
+        if self.file:
+            with suppress(OSError):  # a full disk should be reported by the write that matters
+                Path(self.file).write_text(line, encoding="utf-8")
+
     def draw(self, end: str = "") -> None:
         self.shown_at, self.drawn = time.monotonic(), True
         if self.file:
-            with suppress(OSError):  # a full disk should be reported by the write that matters
-                Path(self.file).write_text(self.line, encoding="utf-8")
+            self._write(self.line)
         elif "ipykernel" in sys.modules:
             from IPython.display import DisplayHandle
 

@@ -13,7 +13,7 @@ from bertcap.limits import check_caption
 from bertcap.progress import Progress
 from bertcap.settings import Augment, checked
 
-CHUNK = 2_000  # captions at a time: bounds memory, and is what an interruption can lose
+CHUNK = 1_000  # captions at a time: bounds memory, and is what an interruption can lose
 
 
 class Replacer(Protocol):

@@ -18,29 +18,38 @@ class Synonyms:
 
     def ranked(self, word: Word) -> list[str]:
         """The word's synonyms as they would stand in the caption, the closest first."""
-        in_phrase = False  # after "a" or "a tall", `building` is a noun, not a form of `build`
-        for before in reversed(word.caption[: word.start].lower().split()[-4:]):
-            in_phrase = before in DETERMINERS
-            if in_phrase or self._reading(before, True)[1] != "a":
-                break
-        return self._ranked(word.text.lower(), in_phrase)
+        before = word.caption[: word.start].lower().split()[-4:]
+        return self._ranked(word.text.lower(), self._expected(before, word.text))
 
-    def _read(self, text: str, in_phrase: bool) -> tuple[str, str, str]:
+    def _expected(self, before: list[str], text: str) -> str:
+        """The parts of speech that the words before make likely. There is no tagger, only these two rules."""
+        for earlier in reversed(before):  # after "a", "a tall" or "of", `building` is no form of `build`
+            if earlier in DETERMINERS or earlier == "of":
+                return "na"
+            if self._reading(earlier, "na")[1] != "a":
+                break
+        follows_noun = (
+            before and before[-1] not in FUNCTION_WORDS and self._reading(before[-1], "na")[1:] == ("n", "base")
+        )
+        singular = DETERMINERS.intersection(before[-3:]) & {"a", "an"}  # in "a boy balances", no plural can follow
+        return "v" if follows_noun and singular and text.endswith("s") else "nvar"
+
+    def _read(self, text: str, expected: str) -> tuple[str, str, str]:
         """The most frequent (lemma, part of speech, form) that fits."""
         counts = self.wordnet.counts
 
         def likelihood(reading: tuple[str, str, str]) -> tuple[bool, float]:
             lemma, part, form = reading
             # A lemma's count is shared among its forms.
-            return not in_phrase or part in "na", (counts[part, lemma] + 0.5) / (1 if form == "base" else 3)
+            return part in expected, (counts[part, lemma] + 0.5) / (1 if form == "base" else 3)
 
         readings = [reading for reading in self.wordnet.inflector.readings(text) if reading[1::-1] in counts]
         return max(readings, key=likelihood, default=(text, "n", "base"))
 
-    def _rank(self, text: str, in_phrase: bool) -> list[str]:
+    def _rank(self, text: str, expected: str) -> list[str]:
         if text in FUNCTION_WORDS:
             return []
-        lemma, part, form = self._reading(text, in_phrase)
+        lemma, part, form = self._reading(text, expected)
         if self.own is None:
             lemmas = [word for word in self.wordnet.synonyms.get((part, lemma), []) if word not in FUNCTION_WORDS]
         elif text in self.own:

@@ -20,24 +20,24 @@ from bertcap.progress import batches_of
 from bertcap.settings import SPLITS, Data
 from bertcap.textfiles import read_text
 
-PHRASES = {  # event: (subject, what it does, what it is doing), the usual wording first
-    "bell": [("a bell", "rings", "ringing"), ("a bell", "chimes", "chiming"), ("a church bell", "tolls", "tolling")],
-    "siren": [("a siren", "wails", "wailing"), ("a siren", "blares", "blaring"), ("an alarm", "sounds", "sounding")],
-    "bird": [("a bird", "chirps", "chirping"), ("a bird", "sings", "singing"), ("a small bird", "tweets", "tweeting")],
-    "engine": [("an engine", "hums", "humming"), ("a motor", "runs", "running"), ("an engine", "idles", "idling")],
-    "phone": [("a phone", "beeps", "beeping"), ("a telephone", "rings", "ringing"), ("a device", "beeps", "beeping")],
-    "drum": [("a drum", "beats", "beating"), ("a drum", "thumps", "thumping"), ("someone", "plays a drum", "drumming")],
-    "rain": [("rain", "falls", "falling"), ("rain", "pours down", "pouring down"), ("raindrops", "patter", "pattering")],
-    "clock_tick": [("a clock", "ticks", "ticking"), ("a clock", "ticks steadily", "ticking away"), ("a watch", "ticks", "ticking")],
-    "dog": [("a dog", "barks", "barking"), ("a dog", "woofs", "woofing"), ("an animal", "barks", "barking")],
-    "rooster": [("a rooster", "crows", "crowing"), ("a cockerel", "crows", "crowing"), ("a rooster", "calls", "calling")],
-    "sea_waves": [("waves", "crash", "crashing"), ("ocean waves", "roll in", "rolling in"), ("the sea", "surges", "surging")],
-    "crackling_fire": [("a fire", "crackles", "crackling"), ("a fire", "burns", "burning"), ("burning wood", "pops", "popping")],
-    "crying_baby": [("a baby", "cries", "crying"), ("an infant", "wails", "wailing"), ("a child", "cries", "crying")],
-    "sneezing": [("a person", "sneezes", "sneezing"), ("someone", "sneezes", "sneezing"), ("somebody", "lets out a sneeze", "sneezing")],
-    "helicopter": [("a helicopter", "flies", "flying"), ("a helicopter", "hovers", "hovering"), ("rotor blades", "whir", "whirring")],
-    "chainsaw": [("a chainsaw", "runs", "running"), ("a chainsaw", "revs", "revving"), ("a power saw", "buzzes", "buzzing")],
-}  # fmt: skip
+PHRASES = {  # subject/what it does/what it is doing, the usual wording first
+    "bell": ["a bell/rings/ringing", "a bell/chimes/chiming", "a church bell/tolls/tolling"],
+    "siren": ["a siren/wails/wailing", "a siren/blares/blaring", "an alarm/sounds/sounding"],
+    "bird": ["a bird/chirps/chirping", "a bird/sings/singing", "a small bird/tweets/tweeting"],
+    "engine": ["an engine/hums/humming", "a motor/runs/running", "an engine/idles/idling"],
+    "phone": ["a phone/beeps/beeping", "a telephone/rings/ringing", "a device/beeps/beeping"],
+    "drum": ["a drum/beats/beating", "a drum/thumps/thumping", "someone/plays a drum/drumming"],
+    "rain": ["rain/falls/falling", "rain/pours down/pouring down", "raindrops/patter/pattering"],
+    "clock_tick": ["a clock/ticks/ticking", "a clock/ticks steadily/ticking away", "a watch/ticks/ticking"],
+    "dog": ["a dog/barks/barking", "a dog/woofs/woofing", "an animal/barks/barking"],
+    "rooster": ["a rooster/crows/crowing", "a cockerel/crows/crowing", "a rooster/calls/calling"],
+    "sea_waves": ["waves/crash/crashing", "ocean waves/roll in/rolling in", "the sea/surges/surging"],
+    "crackling_fire": ["a fire/crackles/crackling", "a fire/burns/burning", "burning wood/pops/popping"],
+    "crying_baby": ["a baby/cries/crying", "an infant/wails/wailing", "a child/cries/crying"],
+    "sneezing": ["a person/sneezes/sneezing", "someone/sneezes/sneezing", "somebody/lets out a sneeze/sneezing"],
+    "helicopter": ["a helicopter/flies/flying", "a helicopter/hovers/hovering", "rotor blades/whir/whirring"],
+    "chainsaw": ["a chainsaw/runs/running", "a chainsaw/revs/revving", "a power saw/buzzes/buzzing"],
+}
 # ESC-10's own names for the classes that ESC-50 calls otherwise.
 ESC10_NAMES = {
     "dog_bark": "dog",
@@ -86,7 +86,7 @@ def describe_clip(events: list[str], overlaps: list[bool], count: int, rng: rand
         ongoing = rng.random() < 0.35
         text = "the sound of " if ongoing and rng.random() < 0.2 else ""
         for n, event in enumerate(events):
-            subject, does, doing = rng.choices(PHRASES[event], weights=[3, 1, 1])[0]
+            subject, does, doing = rng.choices(PHRASES[event], weights=[3, 1, 1])[0].split("/")
             text += rng.choice(LINKS[overlaps[n - 1], ongoing]) if n else ""
             text += f"{subject} {doing if ongoing else does}"
         captions[text.capitalize()] = None

@@ -37,8 +37,8 @@ def _split(text: str, delimiter: str, path: Path) -> Iterator[Row]:
     spaced = any(f"{delimiter} " in line for line in text[:2000].lstrip().split("\n")[:1])
     text = re.sub(r'"[ ]+(?=\n|$)', '"', text)
     quoted = re.search(rf'(^|[\n{re.escape(delimiter)}]) ?"', text) and not _quotes_are_text(text, delimiter)
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=spaced, strict=True, quoting=quoting)
+    quote = '"' if quoted else None
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=spaced, strict=True, quotechar=quote)
     line = 1
     try:
         for cells in reader:

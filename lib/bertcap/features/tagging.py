@@ -8,9 +8,9 @@ import pandas as pd
 import torch
 from torch import nn
 
-from bertcap.english import FUNCTION_WORDS
 from bertcap.data.store import FeatureStore, pad_features
 from bertcap.devices import choose_device
+from bertcap.english import FUNCTION_WORDS
 from bertcap.metrics.tokenizer import tokenize
 from bertcap.models.cnn10 import CNN10
 from bertcap.progress import Progress

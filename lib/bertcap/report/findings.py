@@ -24,8 +24,8 @@ def answer(results: Results) -> list[str]:
             others := [f"{_difference(arm, plain)} with {arm.title(model=False)}" for arm in arms if arm is not plain]
         ):
             sentences.append(
-                f"On {results.data_name(modality)}, {plain.model_name} reaches a test CIDEr of {plain.mean():.1f} without "
-                f"augmentation. That changes by {'; '.join(others)}."
+                f"On {results.data_name(modality)}, {plain.model_name} reaches a test CIDEr of {plain.mean():.1f} "
+                f"without augmentation. That changes by {'; '.join(others)}."
             )
         for control in (arm for arm in results.arms(modality) if arm.runs and arm.train["shuffle_inputs"]):
             sentences.append(f"Given another item's input, {control.model_name} reaches {control.mean():.1f}.")

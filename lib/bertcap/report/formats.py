@@ -19,7 +19,7 @@ LATEX = {
 
 
 def latex_text(text: str) -> str:
-    return " ".join(text.split()).translate(str.maketrans(LATEX))
+    return " ".join(text.split()).translate({ord(mark): code for mark, code in LATEX.items()})
 
 
 def markdown_text(text: str) -> str:

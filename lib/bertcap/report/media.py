@@ -58,6 +58,7 @@ def highlighted(original: str, edits: Sequence[Sequence[Any]]) -> str:
     html, at = "", 0
     for start, end, old, new, probability in edits:
         chance = "" if probability is None else f"<sub> {probability:.2g}</sub>"
-        html += f'{escape(original[at:start])}<del style="opacity:.55">{escape(old)}</del> <mark>{escape(new)}{chance}</mark>'
+        html += f'{escape(original[at:start])}<del style="opacity:.55">{escape(old)}</del> '
+        html += f"<mark>{escape(new)}{chance}</mark>"
         at = end
     return html + escape(original[at:])

@@ -33,15 +33,20 @@ def new_figure(width: float, height: float) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 
-def show(figure: Figure, save_as: Path | None = None) -> None:
-    """Display the figure; with `save_as`, also write it there as .png and .svg."""
+def png(figure: Figure) -> bytes:
     picture = BytesIO()
     figure.savefig(picture, format="png", dpi=130, metadata={"Software": None})
+    return picture.getvalue()
+
+
+def show(figure: Figure, save_as: Path | None = None) -> None:
+    """Display the figure; with `save_as`, also write it there as .png and .svg."""
+    picture = png(figure)
     if save_as:
         save_as.parent.mkdir(parents=True, exist_ok=True)
-        save_as.with_suffix(".png").write_bytes(picture.getvalue())
+        save_as.with_suffix(".png").write_bytes(picture)
         figure.savefig(save_as.with_suffix(".svg"), metadata={"Date": None, "Creator": None})
-    bundle = {"image/png": picture.getvalue(), "text/plain": figure.get_suptitle() or "<figure>"}
+    bundle = {"image/png": picture, "text/plain": figure.get_suptitle() or "<figure>"}
     display(bundle, raw=True, metadata={"image/png": {"width": round(90 * figure.get_figwidth())}})
 
 

@@ -197,7 +197,7 @@ def caption_style(results: Results, modality: str) -> Table | None:
         for arm in results.arms(modality)
         if arm.runs
     ]
-    note = "A bad ending is a last word such as 'a' or 'with'. Words changed: the realised rate in the first seed's generated copies."
+    note = "A bad ending is a last word such as 'a' or 'with'. Words changed: in the first seed's copies."
     return (
         Table(f"{modality}_style", f"The captions themselves: {results.source(modality)}", pd.DataFrame(rows), [note])
         if rows

@@ -49,6 +49,7 @@ def execute(
     command = [sys.executable, "-Xfrozen_modules=off", "-m", "bertcap.study.launcher", "-f", "{connection_file}"]
     variables["BERTCAP_KERNEL_LOCK"] = str(lock.absolute())
     mine: list[AsyncKernelManager] = []
+    executing: list[Any] = []  # the notebook in memory; saving it after every cell would cost a second a stage
 
     with tempfile.TemporaryDirectory() as sockets, log.open("a", encoding="utf-8", buffering=1) as stream:
 
@@ -82,6 +83,7 @@ def execute(
                 start_timeout=300,
                 kernel_manager_class=ThisInterpreter,
                 shutdown_kernel="immediate",
+                on_notebook_start=lambda notebook: executing.append(notebook),
             )
         except PapermillExecutionError as error:
             stream.write(re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(error.traceback)) + "\n")
@@ -90,17 +92,10 @@ def execute(
                 f"cell [{error.exec_count}]: {'' if ours else error.ename + ': '}{error.evalue}"
             ) from None
         except (DeadKernelError, RuntimeError) as error:
-            raise NotebookFailed(
-                f"{_last_cell(saved)}: the kernel died, most often for lack of memory ({error})"
-            ) from None
+            if not executing:
+                raise NotebookFailed(f"the kernel did not start ({error})") from None
+            nbformat.write(executing[0], saved)
+            cell = max(cell.get("execution_count") or 0 for cell in executing[0].cells)
+            raise NotebookFailed(f"cell [{cell}]: the kernel died, most often for lack of memory") from None
         finally:
             _managers.difference_update(mine)
-
-
-def _last_cell(saved: Path) -> str:
-    cells = (
-        [cell for cell in nbformat.read(saved, as_version=4).cells if cell.cell_type == "code"]
-        if saved.exists()
-        else []
-    )
-    return f"cell [{sum(bool(cell.metadata.papermill.start_time) for cell in cells)}]"

@@ -1,8 +1,10 @@
 """Where the notebooks and parameter files are: in a clone, in an installed package, or copied out by --init."""
 
+import json
 import re
 import shutil
 from pathlib import Path
+from typing import Any
 
 from bertcap.errors import InputError, listing
 from bertcap.storage import digest
@@ -44,7 +46,20 @@ def copy_out(folder: Path) -> None:
         shutil.copyfile(path, target)
 
 
+def examples_file(results: Path) -> Path:
+    """Names this machine's paths, so it stays in the study's git-ignored work folder."""
+    home = results.parents[1] if results.parent.name == "explore" else results
+    return home / f"work/published/examples-{slug(results.name)}.json"
+
+
+def example_places(results: Path) -> dict[str, Any]:
+    """By modality: the folders of a study's corpus, media and augmented captions, if they are on this machine."""
+    path = examples_file(results.resolve())
+    places = json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+    return {modality: found for modality, found in places.items() if Path(found["prepared"]).is_dir()}
+
+
 def slug(name: str) -> str:
     """A file name for any text. Where characters had to go, a hash keeps different names apart."""
     plain = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:60]
-    return plain if plain == name else f"{plain or 'x'}-{digest(name)[:6]}"
+    return plain if plain and plain == name else f"{plain or 'x'}-{digest(name)[:6]}"

@@ -27,6 +27,7 @@ class Stage:
     sources: list[Path] = field(default_factory=list)  # files and folders that it reads, from outside the study
     places: dict[str, Any] = field(default_factory=dict)  # parameters that only say where things are
     facts: dict[str, Any] = field(default_factory=dict)  # about this machine; the result depends on them
+    alone: bool = False  # every other stage waits for it, so it may take all the cores
 
     @cached_property
     def key(self) -> str:
@@ -117,6 +118,7 @@ class Plan:
             modality,
             "01",
             {"modality": modality, "data": part.data, "features": part.features},
+            alone=len({arm.modality for arm in self.arms}) == 1,
             sources=[path for path in (folder, table, regions) if path],
             places={"data_folder": folder and str(folder), "regions": regions and str(regions)},
         )

@@ -9,7 +9,7 @@ from typing import Any
 from bertcap.data.files import files_under
 from bertcap.storage import FORMATS, read_json, replacing
 from bertcap.study import records
-from bertcap.study.locations import HOME, find_notebook, slug
+from bertcap.study.locations import HOME, example_places, examples_file, find_notebook, slug
 from bertcap.study.plan import Plan, PlannedRun, Stage
 
 PROVENANCE = ("parameters", "versions", "commit", "date", "threads", "seconds", "accepted_code_changes")
@@ -95,21 +95,24 @@ def publish_runs(plan: Plan, name: str, overrides: list[str], out: Path) -> None
                 files[f"notebooks/{stage.notebook.stem}-{owner}.ipynb"] = (stage.folder / records.NOTEBOOK).read_bytes()
     files["study.json"] = _json("study", _described(plan, name, overrides))
     _publish(files, out, plan.work / f"published/runs-{slug(out.name)}.txt")
+    _put(examples_file(out), json.dumps(_examples(plan)).encode())
 
 
-def report_stage(plan: Plan, out: Path, *, examples: bool) -> Stage:
-    """With `examples`, the report also reads media and captions from the work folder."""
-    places: dict[str, dict[str, Any]] = {}
-    for modality, stage in plan.prepared.items() if examples else ():
-        first = {run.arm.name: run for run in reversed(plan.runs) if run.arm.modality == modality and not run.not_run}
-        copies = {name: str(s.folder) for name, run in first.items() if (s := run.train.inputs.get("augmented"))}
-        media = stage.folder / "media"
-        if first:
-            places[modality] = {
-                "prepared": str(stage.folder),
-                "media": str(media) if media.is_dir() else stage.places["data_folder"],
-                "augmented": copies,
-            }
+def _examples(plan: Plan) -> dict[str, Any]:
+    places: dict[str, Any] = {}
+    for run in (run for run in plan.runs if not run.not_run):
+        prepared = run.train.inputs["prepared"]
+        media = (
+            prepared.folder / "media" if (prepared.folder / "media").is_dir() else Path(prepared.places["data_folder"])
+        )
+        found = {"prepared": str(prepared.folder.resolve()), "media": str(media.resolve()), "augmented": {}}
+        copies = places.setdefault(run.arm.modality, found)["augmented"]
+        if augmented := run.train.inputs.get("augmented"):
+            copies.setdefault(run.arm.name, str(augmented.folder.resolve()))
+    return places
+
+
+def report_stage(plan: Plan, out: Path) -> Stage:
     return Stage(
         "report",
         out.name,
@@ -117,8 +120,8 @@ def report_stage(plan: Plan, out: Path, *, examples: bool) -> Stage:
         plan.work,
         parameters={"name": out.name},
         sources=[out / "study.json", out / "runs", HOME / "params/published"],
-        places={"results": str(out), "examples": places},
-        facts={"examples": sorted(places)},
+        places={"results": str(out)},
+        facts={"examples": sorted(example_places(out))},
     )
 
 

@@ -156,7 +156,7 @@ def _report(plan: Plan, request: Request, options: Options, screen: Screen, curr
         raise InputError(f"{out} holds no scores to report on; run the study without --only")
     else:
         screen.say("  The report uses the recorded scores; the runs themselves are not here, or not up to date.")
-    stage = report_stage(plan, out, examples=current)
+    stage = report_stage(plan, out)
     _run(list(_survey([stage], options, dry=False)[0]), {}, options, screen)
     publish_report(stage, out)
     screen.say("\n" + (out / "summary.txt").read_text(encoding="utf-8"))

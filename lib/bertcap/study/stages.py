@@ -67,14 +67,13 @@ def _execute(stage: Stage, options: Options, inputs: dict[str, str]) -> records.
     from bertcap.study.kernels import execute
 
     began, partial = time.monotonic(), stage.partial
-    # Features and augmentation come first, with little beside them, so they take every core.
-    threads = cores() if stage.kind in ("prepare", "augment") else options.threads or max(1, cores() // options.jobs)
+    threads = cores() if stage.alone else options.threads or max(1, cores() // options.jobs)
     places = stage.places | {name: str(earlier.folder) for name, earlier in stage.inputs.items()}
     # The kernel holds this lock too. After a SIGKILL it outlives its runner by a second, and must be waited for.
     kernel_lock = stage.work / f"locks/{stage.key}.kernel"
     with FileLock(kernel_lock):
         started = _start(stage, options, inputs)
-    with share_of_machine(threads, options.jobs, options.device) as environment:
+    with share_of_machine(threads, 1 if stage.alone else options.jobs, options.device) as environment:
         environment[PROGRESS_FILE] = str((partial / records.PROGRESS).absolute())
         parameters = stage.parameters | places | {"output": str(partial)}
         execute(stage.notebook, partial / records.NOTEBOOK, partial / records.LOG, parameters, environment, kernel_lock)

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from bertcap.study.locations import find_study
+from bertcap.study.locations import example_places, find_study
 
 
 def _project() -> Path:
@@ -31,12 +31,10 @@ def trained() -> Path:
     return _run("train", "none")[1].runs[0].train.folder
 
 
-def results() -> tuple[Path, dict[str, Any]]:
-    """The whole tour study's results, and where its example pictures and sounds are."""
-    from bertcap.study.publish import report_stage
-
-    request, plan = _run(None)
-    return request.results, report_stage(plan, request.results, examples=True).places["examples"]
+def results(folder: str | None = None) -> tuple[Path, dict[str, Any]]:
+    """A finished study's folder, and where its pictures and sounds are. By default the tour study, run now."""
+    results = Path(folder) if folder else _run(None)[0].results
+    return results, example_places(results)
 
 
 def scratch() -> Path:

@@ -38,7 +38,7 @@ class _TokenLosses(torch.autograd.Function):
         return losses, surprise
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor, None, None]:
         log_p, real, targets, each_other, smoothing = context.kept
         del context.kept
         difference = log_p.exp_().sub_(each_other) if smoothing else log_p.exp_()  # prediction − target

@@ -68,7 +68,10 @@ class Pieces:
         tokenizer.encode_special_tokens = True  # "[SEP]" in a caption is text
         bert = tokenizer.token_to_id("[CLS]") is not None
         names = ["[CLS]", "[SEP]", "[PAD]", "[UNK]", "[MASK]"] if bert else ["<s>", "</s>", "<pad>", "<unk>", "<mask>"]
-        start, end, pad, self.unknown, mask = map(tokenizer.token_to_id, names)
+        ids = [token for token in map(tokenizer.token_to_id, names) if token is not None]
+        if len(ids) < len(names):
+            raise InputError(f"a decoder's tokenizer needs the tokens {', '.join(names)}")
+        start, end, pad, self.unknown, mask = ids
         self.special = Special(start, end, pad, banned=(start, pad, mask))
 
     @classmethod

@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from bertcap.metrics.availability import why_not
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+torch.set_num_threads(1)  # the models are tiny, and other tests start kernels
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Real photos, sounds and captions, which are not part of the repository."""
+    folder = Path(os.environ.get("BERTCAP_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip("real data is absent; BERTCAP_TEST_DATA names its folder")
+    return folder
+
+
+@pytest.fixture
+def java():
+    if reason := why_not("METEOR"):
+        pytest.skip(reason)
+
+
+@pytest.fixture
+def corenlp():
+    if reason := why_not("SPICE"):
+        pytest.skip(reason)

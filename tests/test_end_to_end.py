@@ -1,0 +1,230 @@
+"""The smoke study through the real command, notebooks and kernels."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, suppress
+
+import nbformat
+import pandas as pd
+import psutil
+import pytest
+
+from bertcap import InputError, load_captioner, score
+from bertcap.data.corpus import captions_by_item, item_files, load_corpus
+from bertcap.report.attention import attention_figure
+from bertcap.report.results import Results
+from bertcap.study.locations import HOME, PACKAGE, example_places
+
+pytestmark = pytest.mark.slow
+COMMAND = [sys.executable, str(HOME / "run_all.py")]
+NASTY = "<script>alert(1)</script> =1+1 50%_a&b ../x {y} $z$"
+
+
+def bertcap(folder, *arguments, **variables):
+    result = subprocess.run(
+        [*COMMAND, *arguments], cwd=folder, capture_output=True, text=True, env=os.environ | variables
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited too long"
+        time.sleep(0.01)
+    return found
+
+
+def alive(processes):
+    def running(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+
+    return list(filter(running, processes))
+
+
+@pytest.fixture(scope="module")
+def smoke(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("smoke")
+    assert "Report: results/smoke/report.html" in bertcap(folder, "smoke")
+    return folder / "results/smoke"
+
+
+@pytest.fixture
+def copy(smoke, tmp_path):
+    return shutil.copytree(smoke, tmp_path / "results/smoke")
+
+
+def forget_training(results):
+    """Remove the work of the unaugmented image arm's training, and the scores."""
+    run = results / "runs/image-none-seed0"
+    trained = (run / json.loads((run / "record.json").read_text())["weights"]).resolve()
+    shutil.rmtree(trained)
+    (results / "scores.csv").unlink()
+    shutil.rmtree(next(results.glob("work/report-*")))
+    return trained
+
+
+def test_it_writes_what_a_reader_opens(smoke):
+    scores = pd.read_csv(smoke / "scores.csv")
+    assert list(scores)[:6] == ["study", "modality", "arm", "model", "seed", "BLEU-1"]
+    assert scores["arm"].tolist() == ["none", "bert", "bert_tiny"]
+    table = pd.read_csv(smoke / "tables/image_table1.csv")
+    assert table.query("source == 'ours'")["CIDEr"].tolist() == scores["CIDEr"][:2].tolist()
+    assert table.query("source == 'published'")["CIDEr"].tolist()[:2] == [126.1, 128.8]
+    for name in ("figures/image_figure1_by_p.png", "figures/image_figure4_captions.svg", "tables/audio_table2.tex"):
+        assert (smoke / name).stat().st_size
+    assert "<audio controls" in (smoke / "report.html").read_text()
+    for path in (smoke / "notebooks").iterdir():
+        outputs = [output for cell in nbformat.read(path, 4).cells for output in cell.get("outputs", [])]
+        assert not [
+            output for output in outputs if output.get("name") == "stderr" or output.get("text", "").count("\n") > 3
+        ]
+
+
+def test_a_second_run_does_nothing_and_needs_no_network(smoke):
+    files = [path for path in smoke.rglob("*") if path.is_file() and "work" not in path.relative_to(smoke).parts]
+    before = [path.stat().st_mtime_ns for path in files]
+    assert "to run" not in bertcap(smoke.parents[1], "smoke", HF_HUB_OFFLINE="1")
+    assert [path.stat().st_mtime_ns for path in files] == before
+
+
+@pytest.mark.parametrize(("modality", "arm"), [("image", "bert"), ("audio", "bert_tiny")])
+def test_a_loaded_run_captions_files_as_it_did_in_the_study(smoke, modality, arm):
+    places, run = example_places(smoke)[modality], f"{modality}-{arm}-seed0"
+    corpus = load_corpus(smoke / places["prepared"])
+    predicted, files = (
+        pd.read_csv(smoke / f"predictions/{run}.csv", keep_default_na=False),
+        item_files(corpus, smoke / places["media"]),
+    )
+    captioner = load_captioner(smoke / "runs" / run)
+    captions = captioner.caption([files[item] for item in predicted["id"]])
+    assert captions == predicted["caption"].tolist()
+    rescored = score(dict(zip(predicted["id"], captions, strict=True)), captions_by_item(corpus, "test"))
+    assert rescored.corpus["CIDEr"] == pytest.approx(
+        pd.read_csv(smoke / "scores.csv", index_col="arm")["CIDEr"][arm], abs=1e-3
+    )
+    words, weights = captioner.attention(next(captioner.encoder([files["test_0000"]])))
+    assert weights.sum(1).tolist() == pytest.approx([1] * len(words), abs=1e-4)
+    assert attention_figure(captioner, files["test_0000"]).axes
+    with pytest.raises(InputError, match="cannot be read"):
+        captioner.caption([smoke / "scores.csv"])
+
+
+def test_the_report_is_rebuilt_from_recorded_scores_alone(smoke, copy):
+    for name in ("work", "tables", "figures"):
+        shutil.rmtree(copy / name)
+    bertcap(copy.parents[1], "smoke", "--only", "report")
+    assert all(path.read_text() == (copy / "tables" / path.name).read_text() for path in (smoke / "tables").iterdir())
+    assert (copy / "figures/image_figure1_by_p.png").exists()
+    assert not list(copy.glob("work/train-*"))
+
+
+def test_exploring_reuses_the_runs_keeps_text_as_text_and_leaves_the_record(smoke, copy):
+    absent = {"optional": True, "model": "bert_base"}
+    overrides = {
+        "image.arms": {NASTY: {"label": f"={NASTY}"}},
+        "title": NASTY,
+        "data.name": NASTY,
+        "audio.arms.absent": absent,
+    }
+    overrides["audio.models.bert_base.checkpoint"] = "./no-such-model"
+    said = bertcap(copy.parents[1], "smoke", *(f"--set={key}={json.dumps(value)}" for key, value in overrides.items()))
+    assert "to run" not in said
+    assert (copy / "scores.csv").read_text() == (smoke / "scores.csv").read_text()
+    (explored,) = copy.glob("explore/*/")
+    assert "<script>" not in (explored / "report.html").read_text() + (explored / "tables/image_table1.md").read_text()
+    assert r"=1+1 50\%\_a\&b ../x \{y\} \$z\$" in (explored / "tables/image_table1.tex").read_text()
+    assert pd.read_csv(explored / "tables/image_table1.csv")["row"][0] == f"'={NASTY}"
+    assert Results(explored).arms("image")[0].name == NASTY
+    assert len(list(explored.glob("runs/*/record.json"))) == 2
+    decoders = (explored / "tables/audio_table2.md").read_text()
+    assert "| not run |" in decoders
+    assert "no-such-model does not exist" in decoders
+
+
+def test_interrupted_twice_and_restarted_at_once_it_gives_the_same_scores(smoke, copy):
+    trained, children, seen = forget_training(copy), [], None
+    checkpoint = trained.with_suffix(".partial") / "checkpoint.safetensors"
+    for stop in (signal.SIGKILL, signal.SIGINT):
+        with subprocess.Popen(
+            [*COMMAND, "smoke"], cwd=copy.parents[1], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        ) as process:
+            if stop == signal.SIGKILL:
+                seen = wait_for(checkpoint.exists)
+            else:  # once its own kernel runs, which must have waited for the orphan to end
+                wait_for(lambda: [c for c in psutil.Process(process.pid).children() if "launcher" in str(c.cmdline())])
+                assert not alive(children)
+            children += psutil.Process(process.pid).children(recursive=True)
+            process.send_signal(stop)
+            assert process.wait(60) == (130 if stop == signal.SIGINT else -signal.SIGKILL)
+    assert seen
+    assert "interrupted earlier" in bertcap(copy.parents[1], "smoke")
+    assert not alive(children)
+    assert (copy / "scores.csv").read_text() == (smoke / "scores.csv").read_text()
+    assert (trained / "scst.safetensors").read_bytes() == (
+        smoke / "work" / trained.name / "scst.safetensors"
+    ).read_bytes()
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_scores(smoke, copy, tmp_path):
+    trained, address = forget_training(copy), tmp_path / "scheduler.json"
+    (tmp_path / "elsewhere").mkdir()
+    with ExitStack() as stack:
+
+        def start(*arguments, cwd=tmp_path / "elsewhere"):
+            variables = os.environ | {"PYTHONPATH": str(PACKAGE.parent)}
+            process = stack.enter_context(
+                subprocess.Popen(arguments, cwd=cwd, env=variables, stderr=subprocess.DEVNULL)
+            )
+            stack.callback(process.kill)
+            return process
+
+        local = [
+            "--host",
+            "127.0.0.1",
+            "--no-dashboard",
+            "--dashboard-address",
+            "127.0.0.1:0",
+            "--scheduler-file",
+            address,
+        ]
+        start(sys.executable, "-m", "distributed.cli.dask_scheduler", "--port", "0", *local)
+        workers = [
+            start(sys.executable, "-m", "distributed.cli.dask_worker", "--nthreads", "1", "--no-nanny", *local)
+            for _ in "ab"
+        ]
+        wait_for(lambda: address.exists() and address.read_text().strip().endswith("}"))
+        client = start(
+            *COMMAND, "smoke", "--scheduler", json.loads(address.read_text())["address"], cwd=copy.parents[1]
+        )
+        wait_for((trained.with_suffix(".partial") / "checkpoint.safetensors").exists)
+        (busy,) = [worker for worker in workers if psutil.Process(worker.pid).children()]
+        busy.kill()
+        assert client.wait(180) == 0
+    assert (copy / "scores.csv").read_text() == (smoke / "scores.csv").read_text()
+    assert (trained / "scst.safetensors").read_bytes() == (
+        smoke / "work" / trained.name / "scst.safetensors"
+    ).read_bytes()
+
+
+@pytest.mark.parametrize("notebook", sorted(HOME.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_each_notebook_runs_on_its_defaults(smoke, notebook, monkeypatch, tmp_path):
+    from bertcap.study.kernels import execute
+
+    project = smoke.parents[1]
+    if not (project / "params").exists():  # the smoke study stands in for the tour's larger one
+        (project / "params").mkdir()
+        (project / "notebooks").mkdir()
+        shutil.copyfile(HOME / "params/smoke.yml", project / "params/tour.yml")
+        shutil.copytree(smoke, project / "results/tour")
+    monkeypatch.chdir(project / "notebooks")
+    execute(notebook, tmp_path / "ran.ipynb", tmp_path / "log.txt", {}, {"OMP_NUM_THREADS": "1"}, tmp_path / "lock")
+    last = [cell for cell in nbformat.read(tmp_path / "ran.ipynb", 4).cells if cell.cell_type == "code"][-1]
+    assert "text/html" in last.outputs[-1].data

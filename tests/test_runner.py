@@ -1,0 +1,136 @@
+"""The runner's decisions, with stand-in notebooks that take a second each."""
+
+import json
+import os
+from pathlib import Path
+
+import nbformat
+import pytest
+from filelock import FileLock
+
+from bertcap.study import runner
+from bertcap.study.cli import main
+from bertcap.study.code import code_used
+from bertcap.study.locations import HOME
+from bertcap.study.machine import share_of_machine
+
+pytestmark = pytest.mark.slow
+STUDY = """
+threads: 1
+image:
+  data: {layout: table, folder: ., captions: c.csv}
+  features: {regions: c.csv}
+  evaluate: {metrics: [CIDEr], tokenizer: bertcap}
+  arms:
+    one: {train: {epochs: 1}}
+    two: {train: {epochs: 2}}
+"""
+PREPARE = "Path(output, 'x').write_text(Path(data_folder, 'c.csv').read_text().strip())"
+TRAIN = "Path(output, 'weights').write_text(Path(prepared, 'x').read_text() * settings['epochs'])"
+
+
+def write_notebook(number, body):
+    log = f"from pathlib import Path\nopen('ran.txt', 'a').write('{number} ')"
+    cells = [
+        nbformat.v4.new_code_cell("", metadata={"tags": ["parameters"]}),
+        *map(nbformat.v4.new_code_cell, [log, body]),
+    ]
+    elsewhere = {"kernelspec": {"name": "another-machines-kernel", "display_name": "?", "language": "python"}}
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=cells, metadata=elsewhere),
+        f"notebooks/{next(HOME.glob(f'notebooks/{number}*')).name}",
+    )
+    code_used.cache_clear()
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs the study up to training, and returns the exit status and the notebooks that ran."""
+    monkeypatch.chdir(tmp_path)
+    for folder in ("params", "notebooks", "data"):
+        Path(folder).mkdir()
+    Path("params/s.yml").write_text(STUDY)
+    Path("data/c.csv").write_text("data")
+    write_notebook("01", PREPARE)
+    write_notebook("03", TRAIN)
+
+    def run(*arguments):
+        Path("ran.txt").write_text("")
+        return main(["s", "--only", "train", "--jobs", "2", *arguments]), sorted(Path("ran.txt").read_text().split())
+
+    return run
+
+
+def records():
+    return [json.loads(path.read_text()) for path in Path("results/s/work").glob("train-*/record.json")]
+
+
+def weights():
+    return sorted(path.read_text() for path in Path("results/s/work").glob("train-*[0-9a-f]/weights"))
+
+
+def test_a_stage_reruns_when_its_parameters_inputs_or_code_change_and_only_then(run):
+    assert run() == (0, ["01", "03", "03"])
+    assert {"versions", "commit", "parameters"} <= records()[0].keys()
+    os.utime("data/c.csv", (1, 1))
+    assert run() == (0, [])
+    Path("data/c.csv").write_text("data\n")  # other bytes in, the same bytes out
+    assert run() == (0, ["01"])
+    Path("data/c.csv").write_text("new")
+    assert run() == (0, ["01", "03", "03"])
+    assert run("--set", "image.arms.two.train.epochs=3") == (0, ["03"])
+    assert weights() == ["new", "newnew", "newnewnew"]
+
+    write_notebook("03", f"{TRAIN}\nharmless = 1")
+    assert run("--accept-code-change") == (0, [])
+    assert run() == (0, [])
+    accepted = [change["changed"] for record in records() for change in record["accepted_code_changes"]]
+    assert accepted == [["03_train_image_captioner.ipynb"]] * 2
+    write_notebook("03", f"{TRAIN}\nharmless = 2")
+    assert run("--set", "arms=one") == (0, ["03"])
+    assert run("--set", "arms=one", "--force") == (0, ["03"])
+    next(path for path in Path().rglob("weights") if path.read_text() == "new").write_text("n")
+    assert run("--set", "arms=one") == (0, ["03"])
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("1 / 0", "cell [3]: ZeroDivisionError"),
+        ("__import__('os').kill(__import__('os').getpid(), 9)", "cell [3]: the kernel died"),
+        pytest.param(
+            "Path('/dev/full').write_text('x')",
+            "The disk is full",
+            marks=pytest.mark.skipif(not Path("/dev/full").exists(), reason="no full device to write to"),
+        ),
+    ],
+    ids=["error", "killed", "full disk"],
+)
+def test_a_failure_is_named_spares_the_others_and_keeps_the_last_good_result(run, capsys, fault, message):
+    assert run("--set", "arms=one")[0] == 0
+    write_notebook(
+        "03",
+        f"{TRAIN} and None\nif settings['epochs'] == 1:\n    Path(output, 'weights').write_text('half')\n    {fault}",
+    )
+    assert run() == (1, ["03", "03"])
+    error = capsys.readouterr().err
+    assert "train image one, seed 0: 03_train_image_captioner.ipynb" in error
+    assert message in error
+    assert all(Path(line.split()[1]).is_file() for line in error.splitlines() if line.startswith(("log:", "notebook:")))
+    assert weights() == ["data", "datadata"]
+
+
+def test_a_second_run_on_the_same_folder_is_refused(run, capsys, monkeypatch):
+    monkeypatch.setattr(runner, "WAIT_SECONDS", 0.1)
+    with FileLock("results/s/work/locks/study"):
+        assert run() == (1, [])
+    assert "another run is using" in capsys.readouterr().err
+
+
+def test_each_stage_gets_its_own_gpu(monkeypatch):
+    monkeypatch.setattr("bertcap.study.machine.gpus", lambda: ["2", "5"])
+    with share_of_machine(1, 2, "auto") as first:
+        with share_of_machine(1, 2, "auto") as second:
+            assert (first["CUDA_VISIBLE_DEVICES"], second["CUDA_VISIBLE_DEVICES"]) == ("2", "5")
+        with share_of_machine(1, 2, "auto") as third:
+            assert third["CUDA_VISIBLE_DEVICES"] == "5"
