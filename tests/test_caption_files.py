@@ -23,7 +23,7 @@ FILES = {
     "sep.csv": f"sep=;\n{SEMICOLONS}".encode(),
     "title.csv": f"My captions, 2024\n\n{CLEAN}".replace("\n0", "\n,\n\n0").encode(),
     "joined.csv": CLEAN.replace("\n0", "\nfile,caption\n0").encode(),
-    "numbered.csv": 'id,IMAGE,caption\n1,sub/café.jpg,"A dog, running"\n2,sub/café.jpg,A "good" dog\n3,007.jpg,NA'.encode(),
+    "ids.csv": 'id,IMG,caption\n1,sub/café.jpg,"A dog, running"\n2,sub/café.jpg,A "good" dog\n3,007.jpg,NA'.encode(),
     "spaced.csv": 'file, caption\nsub/café.jpg, "A dog, running"\nsub/café.jpg, A "good" dog\n007.jpg, NA'.encode(),
     "wide.tsv": 'image\tcaption_1\tcaption_2\nsub/café.jpg\tA dog, running\tA "good" dog\n007.jpg\tNA\t\n'.encode(),
     "flickr.txt": "".join(f"{file}#{n}\t{text}\n" for n, (file, text) in enumerate(ROWS)).encode(),

@@ -14,7 +14,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from bertcap import InputError, load_captioner, score
+from bertcap import InputError, load_captioner, run_captions, score
 from bertcap.data.corpus import captions_by_item, item_files, load_corpus
 from bertcap.report.attention import attention_figure
 from bertcap.report.results import Results
@@ -41,6 +41,10 @@ def wait_for(condition, seconds=120):
     return found
 
 
+def heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell starts background jobs deaf to it
+
+
 def alive(processes):
     def running(process):
         with suppress(psutil.NoSuchProcess):
@@ -64,7 +68,7 @@ def copy(smoke, tmp_path):
 def forget_training(results):
     """Remove the work of the unaugmented image arm's training, and the scores."""
     run = results / "runs/image-none-seed0"
-    trained = (run / json.loads((run / "record.json").read_text())["weights"]).resolve()
+    trained = (run / json.loads((run / "record.json").read_text())["folders"]["train"]).resolve()
     shutil.rmtree(trained)
     (results / "scores.csv").unlink()
     shutil.rmtree(next(results.glob("work/report-*")))
@@ -117,6 +121,16 @@ def test_a_loaded_run_captions_files_as_it_did_in_the_study(smoke, modality, arm
         captioner.caption([smoke / "scores.csv"])
 
 
+def test_a_runs_captions_can_be_taken_elsewhere(smoke):
+    plain, augmented = (run_captions(smoke / f"runs/image-{arm}-seed0", "training") for arm in ("none", "bert"))
+    assert augmented["split"].value_counts().to_dict() == {"train": 240, "val": 30, "test": 30}
+    assert augmented["caption"][:240:2].tolist() + augmented["caption"][240:].tolist() == plain["caption"].tolist()
+    predictions = run_captions(smoke / "runs/image-bert-seed0", "predictions")
+    assert (
+        predictions["caption"].tolist() == pd.read_csv(smoke / "predictions/image-bert-seed0.csv")["caption"].tolist()
+    )
+
+
 def test_the_report_is_rebuilt_from_recorded_scores_alone(smoke, copy):
     for name in ("work", "tables", "figures"):
         shutil.rmtree(copy / name)
@@ -154,7 +168,7 @@ def test_interrupted_twice_and_restarted_at_once_it_gives_the_same_scores(smoke,
     checkpoint = trained.with_suffix(".partial") / "checkpoint.safetensors"
     for stop in (signal.SIGKILL, signal.SIGINT):
         with subprocess.Popen(
-            [*COMMAND, "smoke"], cwd=copy.parents[1], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+            [*COMMAND, "smoke"], cwd=copy.parents[1], stdout=subprocess.DEVNULL, preexec_fn=heed_ctrl_c
         ) as process:
             if stop == signal.SIGKILL:
                 seen = wait_for(checkpoint.exists)

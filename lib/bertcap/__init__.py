@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from bertcap.metrics.scores import Scores, score
     from bertcap.metrics.tokenizer import tokenize
     from bertcap.models.build import build_model
+    from bertcap.runs import run_captions
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "export_captions",
     "load_captioner",
     "read_captions",
+    "run_captions",
     "score",
     "tokenize",
 ]
@@ -35,6 +37,7 @@ _HOMES = {
     "export_captions": "data.export",
     "load_captioner": "captioning",
     "read_captions": "data.captions",
+    "run_captions": "runs",
     "score": "metrics.scores",
     "tokenize": "metrics.tokenizer",
 }

@@ -15,6 +15,7 @@ from bertcap.features.sounds import SoundEncoder, load_trunk
 from bertcap.models.bert_decoder import BertShape
 from bertcap.models.build import new_captioner, size_from
 from bertcap.models.cnn10 import CNN10
+from bertcap.runs import stage_folder
 from bertcap.settings import AudioFeatures, ImageFeatures, Train
 from bertcap.storage import read_json
 from bertcap.tensorfiles import load_weights
@@ -29,15 +30,7 @@ def load_captioner(run_folder: PathLike, *, phase: str | None = None, device: st
 
     `phase="xe"` gives the model as it was before self-critical training.
     """
-    folder = Path(run_folder)
-    if not (folder / "captioner.json").exists():
-        if not (folder / "record.json").exists():
-            raise InputError(f"{folder} is not a run's folder; those are under results/<study>/runs/")
-        weights = folder / read_json(folder / "record.json", "record").get("weights", "")
-        if not (weights / "captioner.json").exists():
-            raise InputError(f"{folder} has its scores but not its weights, which stay in work/; run the study here")
-        folder = weights
-    return TrainedCaptioner(folder, phase, device)
+    return TrainedCaptioner(stage_folder(Path(run_folder), "train"), phase, device)
 
 
 class TrainedCaptioner:

@@ -11,7 +11,7 @@ from typing import Any
 
 from bertcap.errors import InputError
 
-# Raise a number only together with a migration from the one before (docs/formats.md).
+# Raise a number only together with a migration from the one before (docs/development.md).
 FORMATS = {
     "audit": 1,
     "augmented": 1,

@@ -45,7 +45,7 @@ def _run_record(run: PlannedRun, out: Path) -> dict[str, Any]:
         "modality": run.arm.modality,
         "arm": run.arm.name,
         "seed": run.seed,
-        "weights": Path(os.path.relpath(run.train.folder, out / "runs" / run.name)).as_posix(),
+        "folders": {s.kind: Path(os.path.relpath(s.folder, out / "runs" / run.name)).as_posix() for s in stages},
         "stages": {kind: {key: record[key] for key in PROVENANCE} for kind, record in made.items()},
     }
 

@@ -1,0 +1,48 @@
+"""Print the tables of docs/performance.md. Run it on an idle machine.
+
+python benchmarks/run.py speed      paired, repeated runs beside the usual tools
+python benchmarks/run.py models     each model's share of the matrix-product rate, and the GPU-hour estimate
+python benchmarks/run.py growth     time and peak memory at the usual size and at ten times it
+python benchmarks/run.py demo       the default study from nothing, then with nothing to redo
+python benchmarks/run.py            all four
+"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "lib"))
+
+from bertcap.study.machine import ALLOCATOR
+
+PARTS = ("speed", "models", "growth", "demo")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--captions", type=Path, help="a caption file, such as COCO's; without it, generated captions")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--match", default="", help="only the rows whose function's name holds this")
+    given = parser.parse_args()
+    if set(given.parts) - set(PARTS):
+        parser.error(f"the parts are {', '.join(PARTS)}")
+    if not ALLOCATOR.items() <= os.environ.items():  # as in a study's kernels, and the same for both sides of a pair
+        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | ALLOCATOR)
+
+    import demo_time
+    import growth
+    import model_rates
+    import speed
+    from workload import Workload
+
+    work = Workload(given.captions, given.repeats, given.match)
+    print(work.describe())
+    for name, part in zip(PARTS, (speed, model_rates, growth, demo_time), strict=True):
+        if name in given.parts or not given.parts:
+            part.report(work)
+
+
+if __name__ == "__main__":
+    main()

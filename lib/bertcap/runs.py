@@ -1,0 +1,45 @@
+"""From a run's published folder, results/<study>/runs/<run>, to what it learnt from and what it wrote."""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from bertcap.data.corpus import load_corpus
+from bertcap.errors import InputError
+from bertcap.storage import read_json
+
+
+def _folders(run: Path) -> dict[str, str]:
+    if not (run / "evaluation.json").exists():
+        raise InputError(f"{run} is not a run's folder; those are under results/<study>/runs/")
+    return read_json(run / "record.json", "record")["folders"]
+
+
+def stage_folder(run: Path, stage: str) -> Path:
+    """The work folder of one of the run's stages. A training stage's own folder stands for itself."""
+    if stage == "train" and (run / "captioner.json").exists():
+        return run
+    if not (folder := run / _folders(run)[stage]).is_dir():
+        raise InputError(f"{run} has its scores, but not its weights and data, which stay in work/; run the study here")
+    return folder
+
+
+def run_captions(run_folder: str | os.PathLike[str], which: str) -> pd.DataFrame:
+    """Columns id, file, split and caption, ready for `export_captions`.
+
+    `training`: the whole data set, with this run's augmented training captions. `predictions`: its test captions.
+    """
+    if which not in ("training", "predictions"):
+        raise InputError(f"which must be 'training' or 'predictions', not {which!r}")
+    run = Path(run_folder)
+    corpus = load_corpus(stage_folder(run, "prepare"))[["id", "file", "split", "caption"]]
+    if which == "predictions":
+        evaluation = read_json(run / "evaluation.json", "evaluation")
+        items = corpus.drop_duplicates("id").set_index("id").loc[evaluation["ids"]]
+        return items.assign(caption=list(evaluation["phases"].values())[-1]["captions"]).reset_index()
+    if "augment" not in _folders(run):
+        return corpus
+    copies = read_json(stage_folder(run, "augment") / "augmented.json", "augmented")["columns"]
+    train = corpus.iloc[copies["source"]].assign(caption=copies["caption"])
+    return pd.concat([train, corpus[corpus["split"] != "train"]], ignore_index=True)
