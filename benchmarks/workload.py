@@ -15,7 +15,7 @@ import torch
 
 from bertcap import read_captions
 from bertcap.data.corpus import captions_by_item
-from bertcap.data.scenes import COLOURS, PLACES, WORDS, describe_scene
+from bertcap.data.scenes import PLACES, WORDS, describe_scene
 from bertcap.data.store import FeatureStore, write_store
 from bertcap.models.layers import linear
 from bertcap.settings import Train
@@ -32,7 +32,7 @@ class Workload:
         else:
             rng = random.Random(0)
             scenes = (
-                [(kind, rng.choice(list(COLOURS)), True) for kind in rng.sample(list(WORDS), 2)] for _ in range(5000)
+                [(kind, rng.choice(WORDS[kind][2]), True) for kind in rng.sample(list(WORDS), 2)] for _ in range(5000)
             )
             self.items = [describe_scene(rng.choice(list(PLACES)), things, rng) for things in scenes]
 

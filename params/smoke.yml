@@ -10,7 +10,7 @@ image:
   models:
     m2: {width: 32, heads: 2, encoder_layers: 2, decoder_layers: 1, memory_slots: 4}
   augment: {model: google/bert_uncased_L-2_H-128_A-2}
-  train: {epochs: 3, schedule: one_cycle, lr: 1e-2, batch_items: 4, scst_epochs: 1, scst_lr: 1e-4, min_count: 2, beams: [2]}
+  train: {epochs: 8, schedule: one_cycle, lr: 1e-2, batch_items: 4, scst_epochs: 1, scst_lr: 1e-4, min_count: 2, beams: [2]}
   evaluate: &without_java
     metrics: [BLEU-1, BLEU-2, BLEU-3, BLEU-4, ROUGE-L, CIDEr]
   arms:

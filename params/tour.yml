@@ -6,7 +6,7 @@ threads: 1
 
 image:
   data: {layout: scenes, items: [400, 40, 40]}
-  features: {pixels: 112}
+  features: {backbone: microsoft/resnet-50, pixels: 128, grid: 4}
   models:
     m2: {width: 64, heads: 4, encoder_layers: 2, decoder_layers: 1, memory_slots: 8}
   augment: {model: distilbert-base-uncased}
@@ -18,9 +18,11 @@ image:
     bert: {augment: {method: bert}}
 
 audio:
-  data: {layout: soundscapes, items: [400, 40, 40], seconds: 3}
-  features: {channels: 8, frozen: true, tagging_epochs: 10}
-  train: {epochs: 8, schedule: one_cycle, lr: 2e-3, batch_items: 16, max_length: 24}
+  data: {layout: soundscapes, items: [600, 40, 40], seconds: 3}
+  features: {channels: 8, frozen: true, tagging_epochs: 6}
+  models:
+    bert_tiny: {dropout: 0.1}
+  train: {epochs: 8, schedule: one_cycle, lr: 1.5e-3, batch_items: 8, max_length: 24, beams: [1, 3]}
   evaluate: *without_java
   arms:
     bert_tiny:

@@ -18,6 +18,7 @@ from bertcap import InputError, limits
 from bertcap.data import scenes, soundscapes, store
 from bertcap.data.audit import audit_files
 from bertcap.data.corpus import make_corpus
+from bertcap.data.drawings import COLOURS
 from bertcap.data.files import Finder
 from bertcap.data.layouts import read_layout
 from bertcap.data.media import read_image, read_samples
@@ -213,14 +214,14 @@ def test_extraction_goes_on_where_it_stopped_and_a_cut_store_is_noticed(tmp_path
 @given(st.integers(0, 999), st.sampled_from(list(scenes.PLACES)), st.integers(1, 2))
 def test_scene_captions_differ_and_are_true(seed, backdrop, count):
     rng = random.Random(seed)
-    things = [(kind, rng.choice(list(scenes.COLOURS)), True) for kind in rng.sample(list(scenes.WORDS), count)]
+    things = [(kind, rng.choice(list(COLOURS)), True) for kind in rng.sample(list(scenes.WORDS), count)]
     captions = scenes.describe_scene(backdrop, things, rng)
     assert len(set(captions)) == 5
     for words in (set(re.findall(r"\w+", text.lower())) for text in captions):
-        assert {kind for kind, (names, _) in scenes.WORDS.items() if words & set(names)} == {
+        assert {kind for kind, (names, *_) in scenes.WORDS.items() if words & set(names)} == {
             kind for kind, *_ in things
         }
-        assert words & {*scenes.COLOURS, *scenes.SIZES[False]} <= {colour for _, colour, _ in things}
+        assert words & {*COLOURS, *scenes.SIZES[False]} <= {colour for _, colour, _ in things}
 
 
 def test_composed_clips_match_their_captions_and_keep_the_folds_apart(tmp_path):

@@ -28,16 +28,14 @@ def full_name(name: str) -> str:
     return f"{OWNERS[name]}/{name}" if name in OWNERS else name
 
 
-def _complete(folder: Path, weights: bool) -> bool:
-    has_reader = any(next(folder.glob(pattern), None) for pattern in DESCRIPTION[1:])
-    has_weights = any((folder / name).is_file() for name in WEIGHTS)
-    return (folder / "config.json").is_file() and (has_weights if weights else has_reader)
+def _has(folder: Path, patterns: list[str]) -> bool:
+    return (folder / "config.json").is_file() and any(any(folder.glob(pattern)) for pattern in patterns)
 
 
 def local_folder(name: str, *, weights: bool = True) -> Path | None:
     """The model's folder, if it is on this machine."""
     if Path(name).is_dir():
-        if not _complete(Path(name), weights):
+        if not _has(Path(name), WEIGHTS if weights else DESCRIPTION[1:]):
             raise Unavailable(f"the model folder {name} needs config.json, its tokenizer and {WEIGHTS[0]}")
         return Path(name)
     if name.startswith((".", "/", "~")) or name.count("/") > 1 or "\\" in name:
@@ -48,7 +46,10 @@ def local_folder(name: str, *, weights: bool = True) -> Path | None:
         config = try_to_load_from_cache(full_name(name), "config.json")
     except ValueError:
         raise Unavailable(f"{name!r} is neither a folder nor a Hugging Face model name") from None
-    return Path(config).parent if isinstance(config, str) and _complete(Path(config).parent, weights) else None
+    if not isinstance(config, str):
+        return None
+    folder = Path(config).parent  # another program may have cached only a part
+    return folder if _has(folder, DESCRIPTION[1:]) and (_has(folder, WEIGHTS) or not weights) else None
 
 
 def model_folder(name: str, *, weights: bool = True) -> Path:
@@ -58,14 +59,13 @@ def model_folder(name: str, *, weights: bool = True) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        # Weights come last, so that their presence shows that the rest arrived.
         folder = Path(snapshot_download(full_name(name), allow_patterns=DESCRIPTION))
         for patterns in (["model*.safetensors", WEIGHTS[1]], [WEIGHTS[2]]):
-            if not _complete(folder, weights):
+            if weights and not _has(folder, WEIGHTS):
                 snapshot_download(full_name(name), allow_patterns=patterns)
     except Exception as error:  # the hub client raises its own errors, httpx's and OSError
         raise _unreachable(name, error) from None
-    if not _complete(folder, weights):
+    if weights and not _has(folder, WEIGHTS):
         raise Unavailable(f"{name} has no PyTorch weights on Hugging Face")
     return folder
 

@@ -42,6 +42,8 @@ class MaskedLM:
         as_text = self.tokenizer.convert_tokens_to_string
         self.words = [as_text([piece]).strip() if marker else piece for piece in pieces]
         usable = np.array([is_word(word) and (len(word) > 1 or word in "aAiI") for word in self.words])
+        if not usable.any():  # transformers makes up an empty tokenizer where the files are absent
+            raise InputError(f"{self.name} has no vocabulary; its folder needs the tokenizer's files")
         marked = np.array([piece.startswith(marker) for piece in pieces])
         # RoBERTa writes a text's first word without the marker, like a word ending.
         has_twin = np.array([marker == "Ġ" and marker + piece in known for piece in pieces])

@@ -1,5 +1,6 @@
 """The corpus table (id, file, split, caption): making it, storing it and reading references from it."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,11 @@ import pandas as pd
 from bertcap.data.layouts import read_layout, seeded_order
 from bertcap.data.scenes import generate_scenes
 from bertcap.data.soundscapes import compose_soundscapes
+from bertcap.errors import InputError, listing
 from bertcap.settings import SPLITS, Data
 from bertcap.storage import read_json, write_json
+
+WORD = re.compile(r"\w")
 
 
 def make_corpus(data: Data, modality: str, folder: Path | None, output: Path) -> tuple[pd.DataFrame, Path]:
@@ -20,6 +24,8 @@ def make_corpus(data: Data, modality: str, folder: Path | None, output: Path) ->
         return compose_soundscapes(data, folder, output / "media"), output / "media"
     assert folder is not None
     corpus = read_layout(data, folder, modality)
+    if wordless := [item for item, text in zip(corpus["id"], corpus["caption"], strict=True) if not WORD.search(text)]:
+        raise InputError(f"these items have a caption without a word: {listing(wordless)}")
     if data.items:
         orders = (seeded_order(item_ids(corpus, split), data.seed) for split in SPLITS)
         kept = [item for order, most in zip(orders, data.items, strict=True) for item in order[:most]]

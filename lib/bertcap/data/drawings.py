@@ -54,7 +54,7 @@ SHAPES: dict[str, list[Shape]] = {
         ("line", "", (70, 94, 90, 86, 94, 60)), ("oval", "", (22, 44, 76, 100)),
         ("polygon", "", (25, 26, 26, 0, 44, 14)), ("polygon", "", (71, 26, 70, 0, 52, 14)),
         ("oval", "", (23, 10, 73, 54)),
-        ("oval", DARK, (35, 25, 42, 34)), ("oval", DARK, (54, 25, 61, 34)), ("polygon", DARK, (44, 38, 52, 38, 48, 43)),
+        ("oval", LEAF, (35, 25, 42, 34)), ("oval", LEAF, (54, 25, 61, 34)), ("polygon", DARK, (44, 38, 52, 38, 48, 43)),
         ("line", DARK, (38, 42, 14, 40)), ("line", DARK, (58, 42, 82, 40)),
     ],
     "bird": [
@@ -64,12 +64,19 @@ SHAPES: dict[str, list[Shape]] = {
         ("line", DARK, (32, 56, 46, 68, 62, 58)),
     ],
 }  # fmt: skip
-COLOURS = {"red": "#d62f2f", "blue": "#2456d6", "yellow": "#f7d91e", "purple": "#8f3fbf", "white": "#fafafa"}
+COLOURS = {
+    "red": "#d62f2f",
+    "blue": "#2456d6",
+    "yellow": "#f7d91e",
+    "purple": "#8f3fbf",
+    "white": "#fafafa",
+    "black": "#3b3b42",
+}
 BACKDROPS = {  # sky, ground
     "field": ("#a5d8f5", "#69b34c"),
     "beach": ("#bfe6f7", "#ecd9a0"),
     "snow": ("#aebccb", "#e4ebf2"),
-    "night": ("#131a3a", "#4a4c57"),
+    "night": ("#131a3a", "#666978"),
 }
 CANVAS, PIXELS = 448, 224  # drawn large and shrunk, which smooths the edges
 

@@ -6,22 +6,22 @@ from pathlib import Path
 
 import pandas as pd
 
-from bertcap.data.drawings import BACKDROPS, COLOURS, SHAPES, draw_scene
+from bertcap.data.drawings import BACKDROPS, SHAPES, draw_scene
 from bertcap.progress import batches_of
 from bertcap.settings import SPLITS, Data
 
 Thing = tuple[str, str, bool]  # kind, colour, is it large?
-WORDS = {  # kind: its names (the usual one most often), and what it does
-    "house": (["house", "house", "house", "cottage", "home"], ["stands", "sits"]),
-    "car": (["car", "car", "car", "automobile"], ["is parked", "waits"]),
-    "truck": (["truck", "truck", "truck", "lorry"], ["is parked", "waits"]),
-    "boat": (["boat", "boat", "sailboat"], ["rests", "sits"]),
-    "flower": (["flower", "flower", "flower", "blossom"], ["grows", "blooms"]),
-    "umbrella": (["umbrella", "umbrella", "umbrella", "parasol"], ["stands", "is open"]),
-    "cup": (["cup", "cup", "mug"], ["sits", "is steaming"]),
-    "chair": (["chair", "chair", "chair", "seat"], ["stands", "is placed"]),
-    "cat": (["cat", "cat", "cat", "kitten"], ["sits", "is resting"]),
-    "bird": (["bird"], ["stands", "is standing"]),
+WORDS = {  # kind: its names (the usual one most often), what it does, and the colours that it comes in
+    "house": (["house"] * 4 + ["cottage", "home"], ["stands", "sits"], ["red", "white"]),
+    "car": (["car"] * 4 + ["automobile"], ["is parked", "waits"], ["red", "blue", "yellow"]),
+    "truck": (["truck"] * 4 + ["lorry"], ["is parked", "waits"], ["blue", "white"]),
+    "boat": (["boat"] * 3 + ["sailboat"], ["rests", "sits"], ["red", "white"]),
+    "flower": (["flower"] * 4 + ["blossom"], ["grows", "blooms"], ["purple", "yellow"]),
+    "umbrella": (["umbrella"] * 4 + ["parasol"], ["stands", "is open"], ["purple", "yellow"]),
+    "cup": (["cup"] * 3 + ["mug"], ["sits", "is steaming"], ["blue", "white"]),
+    "chair": (["chair"] * 4 + ["seat"], ["stands", "is placed"], ["red", "yellow"]),
+    "cat": (["cat"] * 4 + ["kitten"], ["sits", "is resting"], ["black", "white"]),
+    "bird": (["bird"], ["stands", "is standing"], ["blue", "yellow"]),
 }
 SIZES = {True: ["big", "large", "huge"], False: ["small", "little", "tiny"]}
 PLACES = {
@@ -50,8 +50,8 @@ def generate_scenes(data: Data, folder: Path) -> pd.DataFrame:
         for item, split in batch:
             rng = random.Random(f"{data.seed}:{item}")
             backdrop = rng.choice(list(BACKDROPS))
-            kinds = rng.sample(list(SHAPES), rng.choice([1, 2, 2]))
-            things = [(kind, rng.choice(list(COLOURS)), rng.random() < 0.5) for kind in kinds]
+            kinds = rng.sample(list(SHAPES), rng.choice([1, 2]))
+            things = [(kind, rng.choice(WORDS[kind][2]), rng.random() < 0.5) for kind in kinds]
             draw_scene(backdrop, things, rng).save(folder / f"{item}.png", compress_level=1)
             rows += [(item, f"{item}.png", split, caption) for caption in describe_scene(backdrop, things, rng)]
     return pd.DataFrame(rows, columns=["id", "file", "split", "caption"])

@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 
 from bertcap.errors import Unavailable
+from bertcap.progress import Progress
 
 REMEDY = "install OpenJDK 11 (environment.yml has it), or set BERTCAP_JAVA to its java program"
 # Without the locale, METEOR prints 0,5 in German and cannot read it back.
@@ -65,7 +66,7 @@ def running(
     """A Java process with text pipes. It is killed at the end of the block, at the time limit, or when we die."""
     limit = float(os.environ.get("BERTCAP_JAVA_SECONDS", seconds))
     prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
-    with tempfile.TemporaryFile("w+", errors="replace") as log:
+    with tempfile.TemporaryFile("w+", errors="replace") as log, Progress(title):
         process = subprocess.Popen(
             [java, f"-Xmx{gigabytes}G", *OPTIONS, *arguments],
             stdin=subprocess.PIPE,

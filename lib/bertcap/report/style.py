@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
 
@@ -15,6 +16,8 @@ BLACK, ORANGE, SKY, GREEN, BLUE, VERMILION, PURPLE, GREY = (
 )  # fmt: skip
 FURTHER = ["#332288", "#999933", "#882255", "#44AA99", "#AA4499", "#117733", "#CC6677", "#DDCC77"]
 
+pd.options.display.max_colwidth = 160  # whole captions
+pd.options.display.html.use_mathjax = False
 mpl.rcParams.update(
     {
         "font.size": 9.5,

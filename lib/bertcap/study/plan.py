@@ -113,13 +113,14 @@ class Plan:
         except InputError as error:
             self.problems.append(str(error))
         table = folder / part.data.captions if folder and part.data.captions else None
+        outside = [path for path in (table, regions) if path and not _within(path, folder)]
         return self._add(
             "prepare",
             modality,
             "01",
             {"modality": modality, "data": part.data, "features": part.features},
             alone=len({arm.modality for arm in self.arms}) == 1,
-            sources=[path for path in (folder, table, regions) if path],
+            sources=[folder, *outside] if folder else outside,
             places={"data_folder": folder and str(folder), "regions": regions and str(regions)},
         )
 
@@ -136,6 +137,10 @@ class Plan:
         trained = self._add("train", title, number, settings, inputs=inputs, places=cache)
         settings = {"settings": self.study.parts[arm.modality].evaluate, "seed": seed}
         return self._add("evaluate", title, "05", settings, inputs=prepared | {"trained": trained}, places=cache)
+
+
+def _within(path: Path, folder: Path | None) -> bool:
+    return folder is not None and path.resolve().is_relative_to(folder.resolve())
 
 
 def models_needed(stage: Stage) -> list[tuple[str, bool]]:

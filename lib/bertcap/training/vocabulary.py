@@ -12,7 +12,7 @@ from tokenizers.implementations import BertWordPieceTokenizer, ByteLevelBPEToken
 
 from bertcap.errors import InputError
 from bertcap.hub import model_folder
-from bertcap.metrics.tokenizer import BRACKETS, tokenize
+from bertcap.metrics.tokenizer import BRACKETS, PLAIN_MARKS, tokenize
 from bertcap.models.interface import Special
 from bertcap.settings import BertSize, Size, Train
 
@@ -90,7 +90,7 @@ class Pieces:
 
     def encode(self, text: str) -> list[int]:
         """Lower case and without punctuation, as the authors clean it; apostrophes and hyphens stay."""
-        clean = " ".join(re.sub(r'[(),.!?;:|*"]', " ", text.lower()).split())
+        clean = " ".join(re.sub(r'[(),.!?;:|*"]', " ", text.lower().translate(PLAIN_MARKS)).split())
         return self.tokenizer.encode(clean, add_special_tokens=False).ids
 
     def words(self, ids: Iterable[int]) -> list[str]:
