@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import nbformat
 import pandas as pd
@@ -43,6 +44,11 @@ def wait_for(condition, seconds=120):
 
 def heed_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell starts background jobs deaf to it
+
+
+def kernels_of(process):
+    with suppress(psutil.Error):  # a short-lived child, such as git, may end under our eyes
+        return [child for child in psutil.Process(process.pid).children() if "launcher" in str(child.cmdline())]
 
 
 def alive(processes):
@@ -173,7 +179,7 @@ def test_interrupted_twice_and_restarted_at_once_it_gives_the_same_scores(smoke,
             if stop == signal.SIGKILL:
                 seen = wait_for(checkpoint.exists)
             else:  # once its own kernel runs, which must have waited for the orphan to end
-                wait_for(lambda: [c for c in psutil.Process(process.pid).children() if "launcher" in str(c.cmdline())])
+                wait_for(partial(kernels_of, process))
                 assert not alive(children)
             children += psutil.Process(process.pid).children(recursive=True)
             process.send_signal(stop)
@@ -219,7 +225,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_scores(smoke, copy, tmp_pa
             *COMMAND, "smoke", "--scheduler", json.loads(address.read_text())["address"], cwd=copy.parents[1]
         )
         wait_for((trained.with_suffix(".partial") / "checkpoint.safetensors").exists)
-        (busy,) = [worker for worker in workers if psutil.Process(worker.pid).children()]
+        (busy,) = [worker for worker in workers if kernels_of(worker)]
         busy.kill()
         assert client.wait(180) == 0
     assert (copy / "scores.csv").read_text() == (smoke / "scores.csv").read_text()

@@ -68,7 +68,7 @@ def running(
     prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
     with tempfile.TemporaryFile("w+", errors="replace") as log, Progress(title):
         process = subprocess.Popen(
-            [java, f"-Xmx{gigabytes}G", *OPTIONS, *arguments],
+            [java, f"-Xms{300 * gigabytes}M", f"-Xmx{gigabytes}G", *OPTIONS, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
