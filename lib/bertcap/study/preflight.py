@@ -53,6 +53,7 @@ def check_needs(plan: Plan, todo: list[Stage], *, fetch: bool) -> list[str]:
         own = [stage for stage in (run.train, run.train.inputs.get("augmented")) if stage]
         if run.arm.optional and (reasons := [r for s in own for m in models_needed(s) if (r := missing.get(m))]):
             run.not_run = reasons[0]
+        if run.not_run:
             notes.append(f"the optional arm {run.arm.name} will not run: {run.not_run}")
     todo = [stage for stage in plan.stages() if stage in todo]
     for stage in todo:
@@ -88,8 +89,10 @@ def _check_files(stage: Stage, fetch: bool) -> list[str]:
         notes.append(f"no bottom-up region features were found, so they come from {given['features']['backbone']}")
     if (weights := given["features"].get("weights")) and not panns_file(weights, download=fetch).exists():
         notes.append(f"{NAME} will be downloaded from Zenodo")
-    if stage.places["data_folder"] and not stage.places["regions"] and not _media_files(stage):
-        raise InputError(f"{stage.places['data_folder']} holds no {given['modality']} files (docs/data.md)")
+    if (folder := stage.places["data_folder"]) and not stage.places["regions"]:
+        if not (count := _media_files(stage)):
+            raise InputError(f"{folder} holds no {given['modality']} files (docs/data.md)")
+        notes.append(f"{folder} holds {count:,} {given['modality']} files")
     return notes
 
 
