@@ -32,9 +32,9 @@ class Progress:
             if self.file:
                 print(self.line)
 
-    def show(self, status: str) -> None:
+    def show(self, status: str, *, now: bool = False) -> None:
         self.line = f"{self.title}: {status}"
-        if time.monotonic() - self.shown_at > 0.5:
+        if now or time.monotonic() - self.shown_at > 0.5:
             self.draw()
 
     def _write(self, line: str) -> None:

@@ -43,7 +43,8 @@ class Table:
         def line(row: list[str], tag: str) -> str:
             sides = ["left" if n < self.labels else "right;white-space:nowrap" for n in range(len(row))]
             cells = (f'<{tag} style="text-align:{s}">{escape(c)}</{tag}>' for c, s in zip(row, sides, strict=True))
-            return f"<tr>{''.join(cells)}</tr>"
+            theirs = ' style="opacity:.65"' if row[1:2] == ["published"] else ""
+            return f"<tr{theirs}>{''.join(cells)}</tr>"
 
         head, *body = self.rows
         table = f"<thead>{line(head, 'th')}</thead><tbody>{''.join(line(row, 'td') for row in body)}</tbody>"

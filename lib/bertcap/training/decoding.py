@@ -13,7 +13,7 @@ from bertcap.models.search import beam_search
 from bertcap.settings import Train
 from bertcap.training.vocabulary import Vocabulary
 
-BATCH_FRAMES = 6_400  # input rows per batch: 64 photos of up to 100 regions, or 10 clips of log-mel frames
+BATCH_FRAMES = 20_500  # input rows per batch, of at most 64 items: 32 ten-second clips of log-mel frames
 
 
 @torch.no_grad()

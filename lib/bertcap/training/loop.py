@@ -91,6 +91,7 @@ def _train_phase(run: Run, captions: CaptionSet, validate: Validation, settings:
                 progress.show(f"epoch {at.epoch + 1} of {epochs}, batch {at.batch:,} of {len(plans):,}{last}")
                 if time.monotonic() - run.saved_at > SAVE_SECONDS:
                     run.save()
+            progress.show(f"epoch {at.epoch + 1} of {epochs}, validating{last}", now=True)
             _end_epoch(run, validate(model), settings)
             run.save()
 
