@@ -6,8 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 
 import nbformat
@@ -20,6 +19,7 @@ from bertcap.data.corpus import captions_by_item, item_files, load_corpus
 from bertcap.report.attention import attention_figure
 from bertcap.report.results import Results
 from bertcap.study.locations import HOME, PACKAGE, example_places
+from processes import alive, children_of, heed_ctrl_c, wait_for
 
 pytestmark = pytest.mark.slow
 COMMAND = [sys.executable, str(HOME / "run_all.py")]
@@ -32,31 +32,6 @@ def bertcap(folder, *arguments, **variables):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
-
-
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "waited too long"
-        time.sleep(0.01)
-    return found
-
-
-def heed_ctrl_c():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell starts background jobs deaf to it
-
-
-def kernels_of(process):
-    with suppress(psutil.Error):  # a short-lived child, such as git, may end under our eyes
-        return [child for child in psutil.Process(process.pid).children() if "launcher" in str(child.cmdline())]
-
-
-def alive(processes):
-    def running(process):
-        with suppress(psutil.NoSuchProcess):
-            return process.status() != psutil.STATUS_ZOMBIE
-
-    return list(filter(running, processes))
 
 
 @pytest.fixture(scope="module")
@@ -179,7 +154,7 @@ def test_interrupted_twice_and_restarted_at_once_it_gives_the_same_scores(smoke,
             if stop == signal.SIGKILL:
                 seen = wait_for(checkpoint.exists)
             else:  # once its own kernel runs, which must have waited for the orphan to end
-                wait_for(partial(kernels_of, process))
+                wait_for(partial(children_of, process))
                 assert not alive(children)
             children += psutil.Process(process.pid).children(recursive=True)
             process.send_signal(stop)
@@ -225,7 +200,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_scores(smoke, copy, tmp_pa
             *COMMAND, "smoke", "--scheduler", json.loads(address.read_text())["address"], cwd=copy.parents[1]
         )
         wait_for((trained.with_suffix(".partial") / "checkpoint.safetensors").exists)
-        (busy,) = [worker for worker in workers if kernels_of(worker)]
+        (busy,) = [worker for worker in workers if children_of(worker)]
         busy.kill()
         assert client.wait(180) == 0
     assert (copy / "scores.csv").read_text() == (smoke / "scores.csv").read_text()

@@ -3,6 +3,8 @@ import io
 import json
 import math
 import os
+import subprocess
+import sys
 import zipfile
 
 import psutil
@@ -13,6 +15,8 @@ from bertcap import InputError, read_captions, score, tokenize
 from bertcap.metrics import corenlp as stanford
 from bertcap.metrics.ptb import ptb_tokenize
 from bertcap.metrics.scores import Scorer
+from bertcap.study.locations import PACKAGE
+from processes import alive, children_of, wait_for
 from toys import serving
 
 pytestmark = pytest.mark.slow
@@ -64,6 +68,20 @@ def test_java_is_stopped_at_its_time_limit(java, monkeypatch):
     with pytest.raises(InputError, match="ran past its limit"):
         score(CANDIDATES, REFERENCES, metrics=["METEOR"])
     assert not java_children()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux ties a child's life to its parent's")
+def test_java_dies_with_a_killed_parent(corenlp, tmp_path):
+    code = f"score({CANDIDATES}, {REFERENCES}, metrics=['SPICE'])"
+    command = [sys.executable, "-c", f"from bertcap import score; {code}"]
+    variables = {"PYTHONPATH": str(PACKAGE.parent), "BERTCAP_CORENLP": str(stanford.corenlp_jars()[0].parent)}
+    with subprocess.Popen(
+        command, env=os.environ | variables | {"BERTCAP_CACHE": str(tmp_path), "TMPDIR": str(tmp_path)}
+    ) as parent:
+        children = wait_for(lambda: children_of(parent, "SpiceScorer"))
+        parent.kill()
+    wait_for(lambda: not alive(children))
+    assert not list(tmp_path.glob("*/out.json"))  # it did not just finish
 
 
 def test_spice_by_hand_and_the_same_from_its_cache(corenlp, tmp_path):

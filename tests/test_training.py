@@ -96,6 +96,28 @@ def test_a_checkpoint_of_another_run_is_refused_and_a_damaged_one_is_rebuilt(tmp
     assert run() == run(folder="straight")
 
 
+def test_a_write_that_runs_out_of_room_leaves_the_last_checkpoint(tmp_path, monkeypatch):
+    resource = pytest.importorskip("resource")
+    settings, captions, validate = toy_task(tmp_path, epochs=2)
+
+    def run(folder="run"):
+        return loop.train(toy_model("m2", len(validate.vocabulary)), captions, validate, settings, 0, tmp_path / folder)
+
+    with monkeypatch.context() as patch:
+        stop_after(patch, 1)
+        with pytest.raises(Stop):
+            run()
+    before, limits = (tmp_path / "run/checkpoint.safetensors").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"checkpoint\.safetensors could not be written"):
+            run()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [path.read_bytes() for path in (tmp_path / "run").iterdir()] == [before]
+    assert run() == run("straight")
+
+
 def test_the_best_validation_epoch_is_kept_and_patience_ends_a_phase(tmp_path):
     settings, captions, validate = toy_task(tmp_path, epochs=9, patience=2)
     model, scores, seen = toy_model("m2", len(validate.vocabulary)), iter([1.0, 5.0, 4.0, 3.0]), []

@@ -26,9 +26,20 @@ def _output(output: Any) -> str:
     return data.get("text/html", f"<pre>{text}</pre>")
 
 
+def _has_content(section: list[Any]) -> bool:
+    """False for a section that only says which arms this study lacks."""
+    outputs = [output for cell in section for output in cell.get("outputs", [])]
+    return not outputs or not all(output.get("metadata", {}).get("absent") for output in outputs)
+
+
 def as_page(notebook: Path) -> str:
-    parts = []
+    sections: list[list[Any]] = [[]]
     for cell in nbformat.read(notebook, as_version=4).cells:
+        if cell.cell_type == "markdown" and cell.source.startswith("## "):
+            sections.append([])
+        sections[-1].append(cell)
+    parts = []
+    for cell in (cell for section in filter(_has_content, sections) for cell in section):
         if cell.cell_type == "markdown":
             parts.append(str(mistune.html(cell.source)))
         elif cell.get("outputs"):

@@ -66,8 +66,10 @@ class Html:
         return self.plain
 
 
-def say(*paragraphs: Any) -> None:
-    """Show sentences as text, whatever characters they hold."""
+def say(*paragraphs: Any, absent: bool = False) -> None:
+    """Show sentences as text, whatever characters they hold. `absent` marks a note on what a study lacks."""
     texts = [str(text) for text in paragraphs if text]
     if texts:
-        display(Html("".join(f"<p>{escape(text)}</p>" for text in texts), "\n".join(texts)))
+        display(
+            Html("".join(f"<p>{escape(text)}</p>" for text in texts), "\n".join(texts)), metadata={"absent": absent}
+        )

@@ -22,13 +22,13 @@ class Writer:
             table.save(self.folder / "tables")
             display(table)
         else:
-            style.say(otherwise)
+            style.say(otherwise, absent=True)
 
     def figure(self, name: str, figure: Figure | None, otherwise: str = "") -> None:
         if figure:
             style.show(figure, self.folder / "figures" / name)
         else:
-            style.say(otherwise)
+            style.say(otherwise, absent=True)
 
     def files(self) -> None:
         """scores.csv, its longer twin, each run's predictions, and the summary that the terminal prints."""
