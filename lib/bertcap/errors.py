@@ -1,6 +1,6 @@
 """The errors that a user can act on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 class InputError(ValueError):
@@ -16,3 +16,8 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     shown = [repr(value) for value in values]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
+
+
+def by_reason(reasons: Mapping[str, str]) -> dict[str, str]:
+    """{name: reason} → {"name, name": reason}, so that a shared reason is given once."""
+    return {", ".join(name for name in reasons if reasons[name] == reason): reason for reason in reasons.values()}

@@ -49,10 +49,6 @@ def _data(results: Results, modality: str) -> str:
     part = results.parts[modality]
     counts = part["audit"]["counts"]
     text = f"{results.data_name(modality)}: {' / '.join(format(row['found'], ',') for row in counts.values())} items"
-    if lost := sum(row["missing"] + row["unreadable"] for row in counts.values()):
-        text += f"; {lost:,} more are missing or unreadable"
-    if leaks := part["audit"]["duplicates_across_splits"]:
-        text += f"; {leaks:,} files stand in more than one split"
     return " ".join(filter(None, [f"{text}.", part["data"]["note"], f"Data hash {part['audit']['hash']}."]))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from bertcap.errors import by_reason
 from bertcap.metrics.style import STYLE_MEASURES
 from bertcap.report.formats import Table
 from bertcap.report.published import PAPERS, published
@@ -83,7 +84,13 @@ def _notes(results: Results, arms: list[Arm]) -> list[str]:
             "CNN10 was pre-trained on tagging this study's training sounds; it does not have the PANNs weights."
         )
     absent = {metric: why for arm in ran for found in arm.phases() for metric, why in found["unavailable"].items()}
-    notes += [f"{metric} is n/a: {why}." for metric, why in absent.items()]
+    notes += [f"{metrics} n/a: {why}." for metrics, why in by_reason(absent).items()]
+    if lost := sum(row["missing"] + row["unreadable"] for row in part["audit"]["counts"].values()):
+        notes.append(f"{lost:,} items were left out as missing or unreadable; notebooks/01_prepare lists them.")
+    if leaks := part["audit"]["duplicates_across_splits"]:
+        notes.append(f"{leaks:,} files stand in more than one split, which flatters the scores.")
+    if mute := [arm.title() for arm in ran if arm.mean("length") < 2]:
+        notes.append(f"Nearly empty captions, usually from too few updates: {' / '.join(mute)}.")
     return notes + [f"{arm.title()} was not run: {arm.not_run}." for arm in arms if arm.not_run]
 
 

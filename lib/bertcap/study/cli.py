@@ -66,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if given.init:
             copy_out(given.init)
-            print(f"Copied notebooks/ and params/ to {given.init}. Run bertcap in that folder to use them.")
+            print(f"Copied notebooks/ and params/ to {given.init.resolve()}. Run bertcap in that folder to use them.")
             return 0
         if given.lab is not None:
             return _lab(given.lab)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bertcap.augmentation.thesaurus import read_thesaurus
 from bertcap.data.files import SUFFIXES, files_under
-from bertcap.errors import InputError
+from bertcap.errors import InputError, by_reason
 from bertcap.features.panns import NAME, panns_file
 from bertcap.hub import check_reachable, model_folder
 from bertcap.metrics.availability import unavailable_metrics, why_not
@@ -29,7 +29,8 @@ def check_scoring(plan: Plan, *, fetch: bool) -> list[str]:
             plan.problems.append(f"evaluate.tokenizer is ptb, but {no_java}")
     for metric in absent.keys() & {arm.train.select_on for arm in plan.arms}:
         plan.problems.append(f"the study selects on {metric}, but {absent[metric]}; or use --set train.select_on=CIDEr")
-    notes = [f"{metric} will be n/a: {reason}" for metric, reason in absent.items() if metric in asked]
+    lacking = by_reason({metric: reason for metric, reason in absent.items() if metric in asked})
+    notes = [f"{metrics} will be n/a: {reason}" for metrics, reason in lacking.items()]
     if asked & {"SPICE", "SPIDEr"} - absent.keys() and not local_jars():
         notes.append("SPICE needs Stanford CoreNLP 3.6.0 (385 MB), which will be downloaded")
     return notes

@@ -115,7 +115,7 @@ def _examples(plan: Plan) -> dict[str, Any]:
 def report_stage(plan: Plan, out: Path) -> Stage:
     return Stage(
         "report",
-        out.name,
+        plan.file.stem,
         find_notebook("06", plan.file),
         plan.work,
         parameters={"name": out.name},
