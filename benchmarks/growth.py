@@ -48,7 +48,7 @@ def training(work: Workload, count: int, folder: Path) -> Callable[[], object]:
     optimiser = torch.optim.Adam(model.parameters(), fused=True)
 
     def epoch() -> None:
-        for batch in map(captions.batch, captions.epoch(10, np.random.default_rng(0))):
+        for batch in captions.batches(captions.epoch(10, np.random.default_rng(0)), torch.device("cpu")):
             optimiser.zero_grad()
             cross_entropy(model, batch)[0].backward()
             optimiser.step()

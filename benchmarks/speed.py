@@ -92,7 +92,10 @@ def scoring(work: Workload) -> Rows:
 
 
 def m2(work: Workload) -> Rows:
-    settings, vocabulary = Train(**presets.TRAINING["m2"] | {"max_words": 50}), work.words(10_201)  # no caption is cut
+    settings, vocabulary = (
+        Train.model_validate(presets.TRAINING["m2"] | {"max_words": 50}),
+        work.words(10_201),
+    )  # no caption is cut
     torch.manual_seed(0)
     model = build_model("m2", vocab_size=len(vocabulary))
     optimiser, scale = torch.optim.Adam(model.parameters(), 1e-7, fused=True), work.gflops[0] / AUTHORS_GFLOPS
@@ -116,7 +119,9 @@ def m2(work: Workload) -> Rows:
         name = f"CIDEr-D reward, 50 images × 5 ({share:.2%} of an M2 self-critical step)"
         yield row(name, "pycocoevalcap", "samples", 250, times, 20)
 
-        (ours,) = work.seconds(lambda: [update(cross_entropy(model, captions.batch(plan))[0]) for plan in plans[:6]])
+        (ours,) = work.seconds(
+            lambda: list(map(update, (cross_entropy(model, captions.batch(plan))[0] for plan in plans[:6])))
+        )
         theirs = [300 / (AUTHORS_CAPTIONS * scale)] * work.repeats
         yield row("M2 at paper size, cross-entropy", "the authors' code, scaled", "captions", 300, [theirs, ours], 2.5)
 
@@ -138,9 +143,21 @@ def decoder(work: Workload, name: str, clips: int, target: float) -> list[str]:
     twin = transformers.AutoModelForCausalLM.from_pretrained(folder, is_decoder=True, add_cross_attention=True).eval()
     features, mask = torch.randn(clips, 39, 512), torch.ones(clips, 39, dtype=torch.bool)  # ten seconds each
     endless, start = Special(101, 102, 0, banned=(101, 102, 0)), torch.full((clips, 1), 101)
-    options = {"num_beams": 5, "min_new_tokens": 20, "max_new_tokens": 20, "eos_token_id": 102, "pad_token_id": 0}
+
+    def cache() -> Any:
+        """Keeps cross-attention keys too. `generate` makes none for a decoder that stands alone."""
+        return transformers.EncoderDecoderCache(transformers.DynamicCache(), transformers.DynamicCache())
+
+    options = {
+        "use_cache": True,
+        "num_beams": 5,
+        "min_new_tokens": 20,
+        "max_new_tokens": 20,
+        "eos_token_id": 102,
+        "pad_token_id": 0,
+    }
     times = work.seconds(
-        lambda: twin.generate(start, encoder_hidden_states=model.head(features), use_cache=True, **options),
+        lambda: twin.generate(start, encoder_hidden_states=model.head(features), past_key_values=cache(), **options),
         lambda: beam_search(model, model.encode(features, mask), endless, 5, 20, "normalised"),
     )
     return row(

@@ -13,6 +13,7 @@ from bertcap.storage import read_json, write_json
 
 VALUES, INDEX = "features.f32", "features.json"
 SAVE_SECONDS = 20
+READ_BYTES = 1 << 17  # Linux may read no more than this for one hint
 Extractor = Callable[[list[str]], Iterable[tuple[str, np.ndarray]]]
 
 
@@ -37,6 +38,15 @@ class FeatureStore:
     def __getitem__(self, item: str) -> np.ndarray:
         start, end = self.spans[item]
         return self.values[start:end]
+
+    def read_ahead(self, ids: Iterable[str]) -> None:
+        """Have the system start reading these items, each in one piece, if they are not in memory."""
+        if hasattr(os, "posix_fadvise"):
+            with (self.folder / VALUES).open("rb", buffering=0) as file:
+                for start, end in map(self.spans.__getitem__, ids):
+                    first, stop = 4 * self.width * start, 4 * self.width * end
+                    for offset in range(first, stop, READ_BYTES):
+                        os.posix_fadvise(file.fileno(), offset, min(READ_BYTES, stop - offset), os.POSIX_FADV_WILLNEED)
 
     def require(self, ids: Iterable[str]) -> None:
         if absent := [item for item in ids if item not in self.spans]:

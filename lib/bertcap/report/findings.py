@@ -21,11 +21,11 @@ def answer(results: Results) -> list[str]:
         arms = [arm for arm in main_arms(results, modality) if arm.runs]
         plain = next((arm for arm in arms if arm.method == "none"), None)
         if plain and (
-            others := [f"{_difference(arm, plain)} with {arm.title(model=False)}" for arm in arms if arm is not plain]
+            others := [f"{_difference(arm, plain)} ({arm.title(model=False)})" for arm in arms if arm is not plain]
         ):
             sentences.append(
                 f"On {results.data_name(modality)}, {plain.model_name} reaches a test CIDEr of {plain.mean():.1f} "
-                f"without augmentation. That changes by {'; '.join(others)}."
+                f"without augmentation. The other arms change that by {', '.join(others)}."
             )
         for control in (arm for arm in results.arms(modality) if arm.runs and arm.train["shuffle_inputs"]):
             sentences.append(f"Given another item's input, {control.model_name} reaches {control.mean():.1f}.")

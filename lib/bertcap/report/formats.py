@@ -41,8 +41,10 @@ class Table:
 
     def _repr_html_(self) -> str:
         def line(row: list[str], tag: str) -> str:
-            numbers = "right;white-space:nowrap" if tag == "td" else "right"
-            sides = ["left" if n < self.labels else numbers for n in range(len(row))]
+            sides = [
+                "left" if n < self.labels else "right" if len(cell) > 12 else "right;white-space:nowrap"
+                for n, cell in enumerate(row)
+            ]
             cells = (f'<{tag} style="text-align:{s}">{escape(c)}</{tag}>' for c, s in zip(row, sides, strict=True))
             theirs = ' style="opacity:.65"' if row[1:2] == ["published"] else ""
             return f"<tr{theirs}>{''.join(cells)}</tr>"

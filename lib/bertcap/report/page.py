@@ -8,10 +8,11 @@ import mistune
 import nbformat
 
 STYLE = """
-body { font: 16px/1.55 system-ui, sans-serif; color: #222; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 16px/1.55 system-ui, sans-serif; color: #222; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
 h1, h2 { line-height: 1.2 } h2 { margin-top: 2.5rem; border-bottom: 1px solid #ddd; padding-bottom: .3rem }
-table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
-th, td { padding: .25rem .6rem; border-bottom: 1px solid #e5e5e5 } th { border-bottom: 1.5px solid #555 }
+table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }
+th, td { padding: .25rem .45rem; border-bottom: 1px solid #e5e5e5 } th { border-bottom: 1.5px solid #555 }
+p { max-width: 58rem } p:has(img) { max-width: none }
 div { overflow-x: auto } img { max-width: 100% } small { color: #555 }
 summary { color: #999; font-size: 12px; cursor: pointer; text-align: right }
 pre { background: #f6f6f6; padding: .6rem; overflow-x: auto; font-size: 13px }

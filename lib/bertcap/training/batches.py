@@ -92,21 +92,26 @@ class CaptionSet:
         return Batch(plan[:, 0], features, mask, Captions.of(captions, self.special))
 
     def batches(self, plans: Sequence[np.ndarray], device: torch.device) -> Iterable[Batch]:
-        """For a GPU, a thread reads, pins and sends the next batch while this one is in use."""
-        if device.type == "cpu":
-            return map(self.batch, plans)
-        return prefetched(lambda plan: self.batch(plan).to(device), plans)
+        """The disk reads two batches ahead. For a GPU, a thread also pins and sends them."""
+
+        def make(number: int) -> Batch:
+            for later in plans[number + 2 : number + 3]:
+                self.inputs.read_ahead([self.ids[item] for item in later[:, 0]])
+            return self.batch(plans[number]).to(device)
+
+        numbers = range(len(plans))
+        return map(make, numbers) if device.type == "cpu" else prefetched(make, numbers)
 
 
 def _cut(groups: np.ndarray, size: int) -> list[np.ndarray]:
     return [groups[start : start + size] for start in range(0, len(groups), size)]
 
 
-def prefetched(make: Callable[[np.ndarray], T], plans: Sequence[np.ndarray], ahead: int = 2) -> Iterator[T]:
+def prefetched(make: Callable[[int], T], numbers: Iterable[int], ahead: int = 2) -> Iterator[T]:
     with ThreadPoolExecutor(1) as pool:
         coming = []
-        for plan in plans:
-            coming.append(pool.submit(make, plan))
+        for number in numbers:
+            coming.append(pool.submit(make, number))
             if len(coming) > ahead:
                 yield coming.pop(0).result()
         yield from (future.result() for future in coming)

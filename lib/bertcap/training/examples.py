@@ -44,6 +44,9 @@ class Inputs:
             for order in (seeded_order(item_ids(corpus, split), seed) for split in SPLITS):
                 self.instead |= dict(zip(order, order[1:] + order[:1], strict=True))
 
+    def read_ahead(self, ids: Sequence[str]) -> None:
+        self.store.read_ahead(self.instead.get(item, item) for item in ids)
+
     def arrays(self, ids: Sequence[str]) -> list[np.ndarray]:
         return [self.store[self.instead.get(item, item)][: self.most] for item in ids]
 

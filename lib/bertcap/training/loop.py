@@ -94,6 +94,10 @@ def _train_phase(run: Run, captions: CaptionSet, validate: Validation, settings:
             progress.show(f"epoch {at.epoch + 1} of {epochs}, validating{last}", now=True)
             _end_epoch(run, validate(model), settings)
             run.save()
+        if best := at.chosen.get(at.phase):
+            progress.show(
+                f"best validation {settings.select_on} {best[settings.select_on]:.1f}, at epoch {best['epoch']}"
+            )
 
 
 def _seed(seed: int, device: torch.device) -> None:

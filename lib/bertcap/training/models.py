@@ -34,7 +34,7 @@ def weight_origins(model: Captioner, size: Size, store: FeatureStore) -> pd.Data
     pretraining = (
         "loaded from PANNs" if store.about["source"] == "panns" else "pre-trained on tagging the training sounds"
     )
-    rows = []
+    rows = [("CNN10", f"{pretraining}; frozen", 0, 0)] if store.about["settings"].get("frozen") else []
     for name, parameter in model.named_parameters():
         part, origin = name.split(".")[0], "new"
         if part == "trunk":
