@@ -26,3 +26,4 @@ audio:
   evaluate: *without_java
   arms:
     bert_tiny:
+    bert_tiny_random: {pretrained: false}

@@ -20,8 +20,8 @@ from processes import alive, children_of, wait_for
 from toys import serving
 
 pytestmark = pytest.mark.slow
-REFERENCES = {1: ["a brown dog runs on the grass"], 2: ["a cat sleeps on a sofa"], 3: ["a bird"]}
-CANDIDATES = {1: "a brown dog runs on the grass", 2: "a cat is asleep", 3: "..."}
+REFERENCES = {1: ["a purple dog is running on the grass"], 2: ["a cat is sitting on a sofa"], 3: ["a bird"]}
+CANDIDATES = {1: "a purple dog is running on the grass", 2: "a cat is asleep", 3: "..."}
 
 
 def java_children():
@@ -86,9 +86,9 @@ def test_java_dies_with_a_killed_parent(corenlp, tmp_path):
 
 def test_spice_by_hand_and_the_same_from_its_cache(corenlp, tmp_path):
     scorer = Scorer(REFERENCES, metrics=["CIDEr", "SPICE", "SPIDEr"], cache=tmp_path)
-    system = CANDIDATES | {2: "a cat"}
+    system = CANDIDATES | {2: "there is a cat"}
     (fresh,), (cached,) = scorer.score([system]), scorer.score([system])
-    # The second reference has the tuples cat, sofa and cat-sleep on-sofa: precision 1 and recall 1/3.
+    # The second reference has the tuples cat, sofa and cat-sit on-sofa: precision 1 and recall 1/3.
     assert fresh.items["SPICE"].tolist() == pytest.approx([100, 50, 0])
     assert fresh.corpus["SPIDEr"] == pytest.approx((fresh.corpus["SPICE"] + fresh.corpus["CIDEr"]) / 2)
     assert cached.corpus == fresh.corpus

@@ -17,6 +17,7 @@ from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from papermill.exceptions import PapermillExecutionError
+from papermill.iorw import papermill_io
 
 from bertcap.study.locations import PACKAGE
 
@@ -48,6 +49,9 @@ def execute(
     )
     command = [sys.executable, "-Xfrozen_modules=off", "-m", "bertcap.study.launcher", "-f", "{connection_file}"]
     variables["BERTCAP_KERNEL_LOCK"] = str(lock.absolute())
+    # papermill changes into a folder that it remembers, for the whole process. After parallel calls it can
+    # be left remembering an earlier one.
+    papermill_io.get_handler("local").cwd(os.getcwd())
     mine: list[AsyncKernelManager] = []
     executing: list[Any] = []  # the notebook in memory; saving it after every cell would cost a second a stage
 
@@ -95,7 +99,8 @@ def execute(
             if not executing:
                 raise NotebookFailed(f"the kernel did not start ({error})") from None
             nbformat.write(executing[0], saved)
-            cell = max(cell.get("execution_count") or 0 for cell in executing[0].cells)
+            begun = [cell for cell in executing[0].cells if cell.metadata.papermill.start_time]
+            cell = sum(cell.cell_type == "code" and bool(cell.source.strip()) for cell in begun)
             raise NotebookFailed(f"cell [{cell}]: the kernel died, most often for lack of memory") from None
         finally:
             _managers.difference_update(mine)

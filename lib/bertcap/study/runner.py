@@ -71,7 +71,9 @@ def run_study(request: Request, screen: Screen) -> Plan:
         jobs, plan.study.threads, plan.study.device, forced, request.accept_code_change, request.scheduler
     )
     where = f"on {request.scheduler}" if request.scheduler else f"{jobs} at a time"
-    screen.say(f"Study {request.file.stem}: {len(plan.arms)} arms, {len(plan.runs)} runs, {where}", "bold")
+    sizes = {"arm": len(plan.arms), "run": len(plan.runs)}
+    counts = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in sizes.items())
+    screen.say(f"Study {request.file.stem}: {counts}, {where}", "bold")
     if request.only != "report":  # first without downloads or writes, to name everything that is missing at once
         _check(plan, request, options, screen, fetch=False)
     if request.dry_run:
