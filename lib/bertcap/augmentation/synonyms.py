@@ -31,7 +31,7 @@ class Synonyms:
         follows_noun = (
             before and before[-1] not in FUNCTION_WORDS and self._reading(before[-1], "na")[1:] == ("n", "base")
         )
-        singular = DETERMINERS.intersection(before[-3:]) & {"a", "an"}  # in "a boy balances", no plural can follow
+        singular = {"a", "an"}.intersection(before[-3:])  # in "a boy balances", no plural can follow
         return "v" if follows_noun and singular and text.endswith("s") else "nvar"
 
     def _read(self, text: str, expected: str) -> tuple[str, str, str]:

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -13,7 +12,7 @@ from bertcap.data.media import read_image, read_samples
 from bertcap.errors import InputError, listing
 from bertcap.progress import batches_of
 from bertcap.settings import SPLITS
-from bertcap.storage import digest, file_digest, read_json, write_json
+from bertcap.storage import digest, file_digest, write_json
 
 STATES = ["found", "missing", "unreadable"]
 
@@ -58,10 +57,6 @@ class Audit:
             "hash": digest([found["sha256"].tolist(), corpus.to_dict("list")]),
         }
         write_json(folder / "audit.json", "audit", summary)
-
-
-def load_audit(folder: Path) -> dict[str, Any]:
-    return read_json(folder / "audit.json", "audit")
 
 
 def audit_files(corpus: pd.DataFrame, media: Path, modality: str, *, open_files: bool = True) -> Audit:

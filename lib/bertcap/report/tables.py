@@ -100,12 +100,10 @@ def main_arms(results: Results, modality: str) -> list[Arm]:
     return [arm for arm in arms if arm.size == arms[0].size]
 
 
-def table_1(results: Results, beside: bool = True) -> Table | None:
+def table_1(results: Results) -> Table | None:
     arms = main_arms(results, "image")
     title = f"Table 1. Augmentation, with {arms[0].model_name}" if arms else ""
-    return score_table(
-        results, "image_table1", title, [(arm.title(model=False), arm) for arm in arms], "1" if beside else None
-    )
+    return score_table(results, "image_table1", title, [(arm.title(model=False), arm) for arm in arms], "1")
 
 
 def table_2(results: Results) -> Table | None:
