@@ -27,6 +27,10 @@ class JavaFailed(Unavailable):
     """A Java program crashed or ran past its time limit."""
 
 
+class JavaTimedOut(JavaFailed):
+    pass
+
+
 def program_file(name: str) -> Path:
     """A file that ships in pycocoevalcap."""
     spec = importlib.util.find_spec("pycocoevalcap")
@@ -86,7 +90,7 @@ def running(
                     process.wait(2)
             timer.join(0.2)
             if not timer.is_alive():
-                raise JavaFailed(f"{title} ran past its limit of {limit:g} s; raise BERTCAP_JAVA_SECONDS") from None
+                raise JavaTimedOut(f"{title} ran past its limit of {limit:g} s; raise BERTCAP_JAVA_SECONDS") from None
             log.seek(0)
             raise JavaFailed(f"{title} stopped early: {log.read()[-600:].strip() or 'no message'}") from None
         finally:

@@ -11,7 +11,7 @@ import numpy as np
 from filelock import FileLock
 
 from bertcap.metrics.corenlp import NEWEST_JAVA, corenlp_jars
-from bertcap.metrics.java import JavaFailed, find_java, finish, program_file, running
+from bertcap.metrics.java import JavaFailed, JavaTimedOut, find_java, finish, program_file, running
 from bertcap.metrics.ngrams import Tokens
 from bertcap.storage import cache_folder, digest, file_digest, write_text
 
@@ -61,7 +61,7 @@ def _with_shared_parses(request: list[dict[str, object]]) -> dict[int, float]:
         try:
             return _run(request, parses)
         except JavaFailed as error:
-            if not had_parses or "ran past its limit" in str(error):
+            if not had_parses or isinstance(error, JavaTimedOut):
                 raise
             shutil.rmtree(parses)  # most likely damaged
             return _run(request, parses)
