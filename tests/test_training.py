@@ -124,7 +124,7 @@ def test_the_best_validation_epoch_is_kept_and_patience_ends_a_phase(tmp_path):
 
     def scripted(model):
         seen.append(model.output.weight.clone())
-        return {"CIDEr": next(scores)}
+        return {"CIDEr": next(scores)}, []
 
     trained = loop.train(model, captions, scripted, settings, 0, tmp_path)
     assert (len(trained.history), trained.chosen["xe"]["epoch"]) == (4, 2)

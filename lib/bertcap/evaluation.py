@@ -43,7 +43,7 @@ def save_evaluation(predictions: Predictions, scores: dict[str, Scores], trained
             "signature": scored.signature,
             "unavailable": scored.unavailable,
             "captions": [predictions[phase][item] for item in scored.items.index],
-            "items": scored.items.dropna(axis="columns").round(3).to_dict("list"),
+            "items": scored.items.dropna(axis="columns").round(2).to_dict("list"),
         }
         for phase, scored in scores.items()
     }
@@ -51,6 +51,7 @@ def save_evaluation(predictions: Predictions, scores: dict[str, Scores], trained
         "model": {key: value for key, value in described.items() if key not in ("vocabulary", "train")},
         "selected_on": described["train"]["select_on"],
         "history": training["history"],
+        "validation_items": training["item_scores"],
         "ids": list(next(iter(scores.values())).items.index),
         "phases": phases,
     }

@@ -45,8 +45,13 @@ def write_text(path: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8", newline="\n")
 
 
+def as_json(kind: str, content: dict[str, Any], indent: int | None = 1) -> str:
+    document = {"kind": kind, "format": FORMATS[kind], **content}
+    return json.dumps(document, indent=indent, separators=None if indent else (",", ":")) + "\n"
+
+
 def write_json(path: Path, kind: str, content: dict[str, Any], *, indent: int | None = 1) -> None:
-    write_text(path, json.dumps({"kind": kind, "format": FORMATS[kind], **content}, indent=indent) + "\n")
+    write_text(path, as_json(kind, content, indent))
 
 
 def read_json(path: Path, kind: str) -> dict[str, Any]:

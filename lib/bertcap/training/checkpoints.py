@@ -26,6 +26,7 @@ class Standing:
     scst_scale: float = 1.0
     history: list[dict[str, Any]] = field(default_factory=list)
     chosen: dict[str, dict[str, Any]] = field(default_factory=dict)  # each phase's best row of the history
+    item_scores: list[list[float]] = field(default_factory=list)  # validation CIDEr, by cross-entropy epoch and item
 
 
 class Run:

@@ -47,9 +47,8 @@ def train(
         while run.standing.phase != "done":
             _train_phase(run, captions, validate, settings, seed)
             _end_phase(run, settings, folder)
-        write_json(
-            summary, "training", {"identity": identity, "history": run.standing.history, "chosen": run.standing.chosen}
-        )
+        kept = {name: getattr(run.standing, name) for name in ("history", "chosen", "item_scores")}
+        write_json(summary, "training", {"identity": identity, **kept}, indent=None)
     done = read_json(summary, "training")
     if done["identity"] != identity:
         raise InputError(f"{folder} holds a run with another model, data or settings; use another folder")
@@ -92,7 +91,7 @@ def _train_phase(run: Run, captions: CaptionSet, validate: Validation, settings:
                 if time.monotonic() - run.saved_at > SAVE_SECONDS:
                     run.save()
             progress.show(f"epoch {at.epoch + 1} of {epochs}, validating{last}", now=True)
-            _end_epoch(run, validate(model), settings)
+            _end_epoch(run, *validate(model), settings)
             run.save()
         if best := at.chosen.get(at.phase):
             progress.show(
@@ -127,11 +126,13 @@ def _update(
         raise InputError(f"the loss stopped being finite at update {at.updates:,}; lower the learning rate")
 
 
-def _end_epoch(run: Run, validation: dict[str, float], settings: Train) -> None:
+def _end_epoch(run: Run, validation: dict[str, float], item_scores: list[float], settings: Train) -> None:
     at = run.standing
     measure = "reward" if at.phase == "scst" else "train_loss"
     row = {"phase": at.phase, "epoch": len(at.history) + 1, "updates": at.updates, measure: at.totals[0] / at.totals[1]}
     at.history.append(row := row | validation)
+    if at.phase == "xe":
+        at.item_scores.append(item_scores)
     at.epoch, at.batch, at.totals, at.stale = at.epoch + 1, 0, [0.0, 0.0], at.stale + 1
     if at.phase not in at.chosen or validation[settings.select_on] > at.chosen[at.phase][settings.select_on]:
         at.chosen[at.phase], at.stale = row, 0

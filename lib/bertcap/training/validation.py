@@ -30,8 +30,8 @@ class Validation:
             raise Unavailable(f"this run selects on {settings.select_on}, which cannot be computed: {reason}")
 
     @torch.no_grad()
-    def __call__(self, model: Captioner) -> dict[str, float]:
-        """The loss per token, and the scores at whichever beam width does best on the selection metric."""
+    def __call__(self, model: Captioner) -> tuple[dict[str, float], list[float]]:
+        """The loss per token and the scores, then each item's CIDEr, at the beam width that does best."""
         settings, ids, device = self.settings, self.captions.ids, next(model.parameters()).device
         model.eval()
         plans = self.captions.epoch(settings.batch_items, np.random.default_rng(0))
@@ -45,9 +45,6 @@ class Validation:
         ]
         scored = zip(found, self.scorer.score(systems), strict=True)
         beam, scores = max(scored, key=lambda pair: pair[1].corpus[settings.select_on])
-        return {
-            "val_loss": surprise / count,
-            "beam": beam,
-            **scores.corpus,
-            "bad endings %": scores.style["bad endings %"],
-        }
+        bad_endings = scores.style["bad endings %"]
+        row = {"val_loss": surprise / count, "beam": beam, **scores.corpus, "bad endings %": bad_endings}
+        return row, scores.items["CIDEr"].round(1).tolist()
