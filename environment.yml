@@ -15,6 +15,7 @@ dependencies:
   - safetensors=0.8
   - nlpaug=1.1.11
   - numpy=2.5
+  - scipy=1.18
   - pandas=3.0
   - pillow=12.3
   - pysoundfile=0.14

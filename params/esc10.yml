@@ -6,7 +6,13 @@ seeds: [0, 1, 2]
 threads: 1
 
 audio:
-  data: {layout: soundscapes, folder: esc10, items: [1500, 150, 300], seconds: 6}
+  data:
+    layout: soundscapes
+    folder: esc10
+    items: [1500, 100, 300]
+    seconds: 6
+    redistribute: false
+    note: The recorded runs used a copy of ESC-10 that was re-encoded as mono Ogg Vorbis.
   features: {channels: 16, frozen: true, tagging_epochs: 12}
   train: {epochs: 8, warmup_epochs: 2, decay_every: 5, batch_items: 16, max_length: 30}
   arms:
@@ -23,3 +29,23 @@ audio:
     bert_tiny_augmented: {augment: {method: bert}}
     bert_tiny_repeated: {augment: {method: repeat}}
     bert_tiny_shuffled: {train: {shuffle_inputs: true}}  # hears another clip: what the text alone gives
+  claims:
+    8a: {says: Pre-trained BERT_tiny beats a random one, arm: bert_tiny, over: bert_tiny_random, paper: 0.9}
+    8b: {says: Pre-trained BERT_mini beats a random one, arm: bert_mini, over: bert_mini_random, paper: 1.4}
+    8c: {says: Pre-trained BERT_medium beats a random one, arm: bert_medium, over: bert_medium_random, paper: 0.0}
+    8d: {says: Pre-trained BERT_base beats a random one, arm: bert_base, over: bert_base_random, paper: 2.4}
+    8e: {says: Pre-trained RoBERTa_base beats a random one, arm: roberta_base, over: roberta_base_random, paper: 1.7}
+    9a: {says: BERT_tiny beats BERT_base, arm: bert_tiny, over: bert_base, paper: -0.3}
+    9b: {says: BERT_tiny beats RoBERTa_base, arm: bert_tiny, over: roberta_base, paper: -0.6}
+    9c:
+      says: BERT_mini and BERT_medium beat the two large decoders
+      arm: [bert_mini, bert_medium]
+      over: [bert_base, roberta_base]
+      paper: 2.5
+    9d:
+      says: From a random start, the three compact decoders beat the two large ones
+      arm: [bert_tiny_random, bert_mini_random, bert_medium_random]
+      over: [bert_base_random, roberta_base_random]
+      paper: 2.8
+    10a: {says: Augmented captions beat none, arm: bert_tiny_augmented, over: bert_tiny}
+    10b: {says: Augmented captions beat repeated ones, arm: bert_tiny_augmented, over: bert_tiny_repeated}

@@ -8,7 +8,11 @@ seeds: [0, 1, 2]
 threads: 1
 
 image:
-  data: {layout: flickr8k, folder: flickr8k}
+  data:
+    layout: flickr8k
+    folder: flickr8k
+    redistribute: false
+    note: The recorded runs used a copy whose photos were squashed to 224 × 224 beforehand.
   features: {backbone: facebook/dinov2-small, pixels: 224, grid: 4}
   train: {epochs: 8, schedule: one_cycle, lr: 1.5e-3, batch_items: 10, scst_epochs: 2, scst_lr: 5e-5, forbid_unknown: true}
   models:
@@ -17,16 +21,29 @@ image:
     xlan: {width: 192, heads: 4, encoder_layers: 2, dropout: 0.3, train: {lr: 2e-3, scst_batch_items: 10}}
     bert_tiny: {dropout: 0.1, train: {lr: 1e-3, scst_epochs: 0, max_words: 24, max_length: 25}}
   arms:
-    none:
-    bert: {augment: {method: bert, d: 2, p: 0.1}}
+    none: {seeds: &eight [0, 1, 2, 3, 4, 5, 6, 7]}  # three seeds cannot resolve the paper's 2.7 points
+    bert: {augment: {method: bert, d: 2, p: 0.1}, seeds: *eight}
     bert_p3: {augment: {method: bert, d: 2, p: 0.3}}
     bert_p5: {augment: {method: bert, d: 2, p: 0.5}}
     bert_d3: {augment: {method: bert, d: 3, p: 0.1}}
     synonym: {augment: {method: synonym, d: 2, p: 0.1}}
-    repeated: {augment: {method: repeat, d: 2}}
+    repeated: {augment: {method: repeat, d: 2}, seeds: *eight}
     aoanet_none: {model: aoanet}
     aoanet_bert: {model: aoanet, augment: {method: bert}}
     xlan_none: {model: xlan}
     xlan_bert: {model: xlan, augment: {method: bert}}
     bert_decoder: {model: bert_tiny}
     bert_decoder_random: {model: bert_tiny, pretrained: false}
+  claims:
+    1: {says: BERT augmentation beats none, arm: bert, over: none, paper: 2.7}
+    2: {says: It beats repeating the captions unchanged, arm: bert, over: repeated}
+    3: {says: It beats synonyms, arm: bert, over: synonym, paper: 1.4}
+    4a: {says: p = 0.1 beats p = 0.3, arm: bert, over: bert_p3, paper: 3.4}
+    4b: {says: p = 0.1 beats p = 0.5, arm: bert, over: bert_p5, paper: 2.3}
+    5: {says: d = 3 adds less than one point over d = 2, arm: bert_d3, over: bert, less_than: 1, paper: -1.6}
+    6a: {says: BERT augmentation helps AoANet, arm: aoanet_bert, over: aoanet_none, paper: 2.5}
+    6b: {says: BERT augmentation helps X-LAN, arm: xlan_bert, over: xlan_none, paper: 2.5}
+    7a: {says: It speeds up training per epoch, arm: bert, over: none, measure: validation_by_epoch}
+    # The learning rate follows each run's own length, so only `repeated` has the same rate at the same update.
+    7b: {says: It speeds up training per update, arm: bert, over: repeated, measure: validation_by_updates}
+    8: {says: A pre-trained BERT_tiny decoder beats a random one, arm: bert_decoder, over: bert_decoder_random}

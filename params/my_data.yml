@@ -3,7 +3,7 @@
 #   python run_all.py my_study.yml --data DIR
 # docs/own-data.md walks through it, and docs/parameters.md lists every setting.
 title: My data
-seeds: [0, 1, 2]  # one seed is quicker, but cannot tell a gain from chance
+seeds: [0, 1, 2]  # the fewest that give a verdict; small gains need eight or more
 threads: 1        # per run, so that several run at once; remove this line for large models
 
 # For sounds, delete this section and uncomment the one below.
@@ -12,6 +12,7 @@ image:
     layout: table
     folder: my_data          # under --data; the photos may be in folders inside it
     captions: captions.csv   # in that folder: a file-name column, caption columns, and perhaps a split column
+    redistribute: true       # false keeps your photos and captions out of the report and the published notebooks
   train: {epochs: 10, schedule: one_cycle, lr: 1.5e-3, scst_epochs: 2, scst_lr: 5e-5, min_count: 2, forbid_unknown: true}
   models:  # sized for a few thousand photos on a CPU; remove these two lines for the paper's size
     m2: {width: 128, heads: 4, encoder_layers: 3, decoder_layers: 1, memory_slots: 16}
@@ -23,6 +24,10 @@ image:
     # Does the gain grow when data is scarce?
     # none_quarter: {train: {train_fraction: 0.25}}
     # bert_quarter: {train: {train_fraction: 0.25}, augment: {method: bert}}
+  claims:  # each gets a verdict; write them down before you see any scores (docs/statistics.md)
+    1: {says: BERT augmentation beats none, arm: bert, over: none}
+    2: {says: It beats repeating the captions unchanged, arm: bert, over: repeated}
+    3: {says: It beats synonyms, arm: bert, over: synonym}
 
 # audio:
 #   data:
@@ -39,3 +44,6 @@ image:
 #     bert_tiny_random: {pretrained: false}
 #     bert_tiny_augmented: {augment: {method: bert}}
 #     bert_tiny_repeated: {augment: {method: repeat}}
+#   claims:
+#     1: {says: A pre-trained decoder beats a random one, arm: bert_tiny, over: bert_tiny_random}
+#     2: {says: Augmented captions beat repeated ones, arm: bert_tiny_augmented, over: bert_tiny_repeated}

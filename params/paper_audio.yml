@@ -5,7 +5,7 @@ title: Leveraging pre-trained BERT for audio captioning, reproduced
 seeds: [0, 1, 2]
 
 audio:
-  data: {layout: audiocaps, folder: audiocaps}
+  data: {layout: audiocaps, folder: audiocaps, redistribute: false}
   features: {weights: official, seconds: 10, pad: true}
   train: {select_on: SPIDEr, beams: [1, 2, 3, 4, 5]}
   arms:
@@ -19,3 +19,21 @@ audio:
     bert_medium_random: {model: bert_medium, pretrained: false}
     bert_base_random: {model: bert_base, pretrained: false}
     roberta_base_random: {model: roberta_base, pretrained: false}
+  claims:
+    8a: {says: Pre-trained BERT_tiny beats a random one, arm: bert_tiny, over: bert_tiny_random, paper: 0.9}
+    8b: {says: Pre-trained BERT_mini beats a random one, arm: bert_mini, over: bert_mini_random, paper: 1.4}
+    8c: {says: Pre-trained BERT_medium beats a random one, arm: bert_medium, over: bert_medium_random, paper: 0.0}
+    8d: {says: Pre-trained BERT_base beats a random one, arm: bert_base, over: bert_base_random, paper: 2.4}
+    8e: {says: Pre-trained RoBERTa_base beats a random one, arm: roberta_base, over: roberta_base_random, paper: 1.7}
+    9a: {says: BERT_tiny beats BERT_base, arm: bert_tiny, over: bert_base, paper: -0.3}
+    9b: {says: BERT_tiny beats RoBERTa_base, arm: bert_tiny, over: roberta_base, paper: -0.6}
+    9c:
+      says: BERT_mini and BERT_medium beat the two large decoders
+      arm: [bert_mini, bert_medium]
+      over: [bert_base, roberta_base]
+      paper: 2.5
+    9d:
+      says: From a random start, the three compact decoders beat the two large ones
+      arm: [bert_tiny_random, bert_mini_random, bert_medium_random]
+      over: [bert_base_random, roberta_base_random]
+      paper: 2.8

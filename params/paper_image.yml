@@ -2,9 +2,10 @@
 #   python run_all.py paper_image --data DIR --download
 # Each model keeps its authors' optimiser (lib/bertcap/presets.py). The epochs and the beam are the paper's.
 title: Text augmentation using BERT for image captioning, reproduced
+seeds: [0]  # as in the paper; verdicts on the claims need three or more
 
 image:
-  data: {layout: coco, folder: coco}
+  data: {layout: coco, folder: coco, redistribute: false}
   # The bottom-up features if they are in the folder; or else 50 vectors of the same width from ResNet-50.
   features: {regions: auto, backbone: microsoft/resnet-50, pixels: 448, grid: 7}
   train: {epochs: 12, scst_epochs: 7, patience: null, beams: [5]}
@@ -22,3 +23,14 @@ image:
     # Not in the paper: the control for twice the updates, and the authors' library itself.
     repeated: {augment: {method: repeat, d: 2}}
     nlpaug: {augment: {method: bert, engine: nlpaug}}
+  claims:
+    1: {says: BERT augmentation beats none, arm: bert, over: none, paper: 2.7}
+    2: {says: It beats repeating the captions unchanged, arm: bert, over: repeated}
+    3: {says: It beats synonyms, arm: bert, over: synonym, paper: 1.4}
+    4a: {says: p = 0.1 beats p = 0.3, arm: bert, over: bert_p3, paper: 3.4}
+    4b: {says: p = 0.1 beats p = 0.5, arm: bert, over: bert_p5, paper: 2.3}
+    5: {says: d = 3 adds less than one point over d = 2, arm: bert_d3, over: bert, less_than: 1, paper: -1.6}
+    6a: {says: BERT augmentation helps AoANet, arm: aoanet_bert, over: aoanet_none, paper: 2.5}
+    6b: {says: BERT augmentation helps X-LAN, arm: xlan_bert, over: xlan_none, paper: 2.5}
+    7a: {says: It speeds up training per epoch, arm: bert, over: none, measure: validation_by_epoch}
+    7b: {says: It speeds up training per update, arm: bert, over: none, measure: validation_by_updates}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -18,6 +19,7 @@ from bertcap import InputError, load_captioner, run_captions, score
 from bertcap.data.corpus import captions_by_item, item_files, load_corpus
 from bertcap.report.attention import attention_figure
 from bertcap.report.results import Results
+from bertcap.study.cli import main
 from bertcap.study.locations import HOME, PACKAGE, example_places
 from processes import alive, children_of, heed_ctrl_c, wait_for
 
@@ -66,6 +68,14 @@ def test_it_writes_what_a_reader_opens(smoke):
     for name in ("figures/image_figure1_by_p.png", "figures/image_figure4_captions.svg", "tables/audio_table2.tex"):
         assert (smoke / name).stat().st_size
     assert "<audio controls" in (smoke / "report.html").read_text()
+    assert all((smoke / link).exists() for link in re.findall(r"\]\((.*)\)", (smoke / "README.md").read_text()))
+    verdicts = pd.read_csv(smoke / "tables/verdicts.csv")
+    assert verdicts["verdict"].tolist() == ["no verdict"] * 2
+    assert verdicts["difference"][0] == pytest.approx(scores["CIDEr"][1] - scores["CIDEr"][0], abs=0.01)
+    run = Results(smoke).arms("image")[0].first
+    assert [sum(items) / 6 for items in run["validation_items"]] == pytest.approx(
+        [row["CIDEr"] for row in run["history"][:-1]], abs=0.05
+    )
     for path in (smoke / "notebooks").iterdir():
         outputs = [output for cell in nbformat.read(path, 4).cells for output in cell.get("outputs", [])]
         assert not [
@@ -125,6 +135,8 @@ def test_exploring_reuses_the_runs_keeps_text_as_text_and_leaves_the_record(smok
     absent = {"optional": True, "model": "bert_base"}
     overrides = {
         "image.arms": {NASTY: {"label": f"={NASTY}"}},
+        "image.claims": None,
+        "audio.claims": {NASTY: {"says": f"={NASTY}", "arm": "bert_tiny", "over": "absent"}},
         "title": NASTY,
         "data.name": NASTY,
         "audio.arms.absent": absent,
@@ -134,7 +146,11 @@ def test_exploring_reuses_the_runs_keeps_text_as_text_and_leaves_the_record(smok
     assert "to run" not in said
     assert (copy / "scores.csv").read_text() == (smoke / "scores.csv").read_text()
     (explored,) = copy.glob("explore/*/")
-    assert "<script>" not in (explored / "report.html").read_text() + (explored / "tables/image_table1.md").read_text()
+    for name in ("report.html", "README.md", "tables/image_table1.md", "tables/verdicts.md"):
+        assert "<script>" not in (explored / name).read_text()
+    assert pd.read_csv(explored / "tables/verdicts.csv")[["says", "why_not"]].to_numpy().tolist() == [
+        [f"'={NASTY}", "absent did not run"]
+    ]
     assert r"=1+1 50\%\_a\&b ../x \{y\} \$z\$" in (explored / "tables/image_table1.tex").read_text()
     assert pd.read_csv(explored / "tables/image_table1.csv")["row"][0] == f"'={NASTY}"
     assert Results(explored).arms("image")[0].name == NASTY
@@ -142,6 +158,52 @@ def test_exploring_reuses_the_runs_keeps_text_as_text_and_leaves_the_record(smok
     decoders = (explored / "tables/audio_table2.md").read_text()
     assert "| not run |" in decoders
     assert "no-such-model does not exist" in decoders
+
+
+def test_data_that_may_not_be_redistributed_stays_out_of_what_is_published(smoke, copy):
+    def leaks(results):
+        paths = [path for path in results.rglob("*") if path.suffix not in ("", ".png")]
+        text = " ".join(path.read_text() for path in paths if path.relative_to(results).parts[0] != "work")
+        assert str(smoke.parents[2]) not in text  # no path of this machine, either way
+        written = text.count  # a model may happen to write a training caption, but not with its capital letter
+        return [mark for mark in ["data:image/jpeg", "data:audio", "<del", "<image ", *captions] if written(mark)]
+
+    corpora = [load_corpus(smoke / found["prepared"]) for found in example_places(smoke).values()]
+    captions = [caption for corpus in corpora for caption in corpus["caption"]]
+    assert all(caption[0].isupper() for caption in captions)
+    assert len(leaks(smoke)) > 20
+    study = (HOME / "params/smoke.yml").read_text().replace("data: {", "data: {redistribute: false, ")
+    (copy.parents[1] / "smoke.yml").write_text(study)
+    assert "to run" not in bertcap(copy.parents[1], "smoke.yml", "--out", copy.parent)
+    assert leaks(copy) == []
+    assert not list(copy.glob("figures/image_figure[45]*"))
+    assert "the demo's report has Figures 4 and 5" in (copy / "README.md").read_text()
+
+
+def test_filling_in_on_another_machine_runs_only_what_is_not_recorded(smoke, copy, monkeypatch, capsys):
+    def fill_in(*arguments):
+        return main(["smoke", "--fill-in", *arguments]), "".join(capsys.readouterr())
+
+    monkeypatch.chdir(copy.parents[1])
+    shutil.rmtree(copy / "runs/image-none-seed0")
+    for folder in [*copy.glob("work/[tea]*"), copy / "work/published"]:  # training, evaluation and augmentation
+        shutil.rmtree(folder)
+    path = copy / "runs/image-bert-seed0/record.json"
+    record = json.loads(path.read_text())
+    record["stages"]["train"]["code"]["bertcap.training.loop"] = "older"
+    path.write_text(json.dumps(record))
+    status, said = fill_in()
+    assert (status, "before edits to 'bertcap.training.loop'" in said) == (1, True)
+    assert fill_in("--accept-code-change")[0] == 0
+    assert len(list(copy.glob("work/train-*"))) == 1
+    assert (copy / "scores.csv").read_text() == (smoke / "scores.csv").read_text()
+    assert sorted(os.listdir(copy / "notebooks")) == sorted(os.listdir(smoke / "notebooks"))
+    record = json.loads(path.read_text())
+    assert record["stages"]["train"]["accepted_code_changes"][0]["changed"] == ["bertcap.training.loop"]
+    assert "3 of them are recorded" in fill_in("--dry-run")[1]
+    record["stages"]["prepare"]["sources"] = "other"
+    path.write_text(json.dumps(record))
+    assert "made from another copy of" in fill_in()[1]
 
 
 def test_interrupted_twice_and_restarted_at_once_it_gives_the_same_scores(smoke, copy):

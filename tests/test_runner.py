@@ -120,6 +120,23 @@ def test_a_failure_is_named_spares_the_others_and_keeps_the_last_good_result(run
     assert weights() == ["data", "datadata"]
 
 
+def test_runs_go_seed_by_seed(run):
+    write_notebook("03", "open('order.txt', 'a').write(f\"{seed}{settings['epochs']} \")")
+    assert run("--set", "seeds=[5, 3, 4]", "--jobs", "1")[0] == 0
+    assert Path("order.txt").read_text().split() == ["51", "52", "31", "32", "41", "42"]
+
+
+def test_filling_in_records_each_run_as_it_ends_though_a_later_one_fails(run):
+    write = "from bertcap.storage import write_json\nfor name in names: write_json(Path(output, f'{name}.json'), name, "
+    write_notebook("01", f"{PREPARE}\nnames = 'features', 'audit'\n{write} {{'about': None}})")
+    write_notebook("03", "assert settings['epochs'] == 1")
+    write_notebook("05", f"names = ['evaluation']\n{write} {{}})")
+    assert main(["s", "--fill-in"]) == 1
+    arms = json.loads(Path("results/s/study.json").read_text())["arms"]
+    assert [(arm["seeds"], arm["runs"]) for arm in arms] == [([0], {"image-one-seed0": 0}), ([0], {})]
+    assert [path.name for path in Path("results/s/runs").iterdir()] == ["image-one-seed0"]
+
+
 def test_a_second_run_on_the_same_folder_is_refused(run, capsys, monkeypatch):
     monkeypatch.setattr(runner, "WAIT_SECONDS", 0.1)
     with FileLock("results/s/work/locks/study"):

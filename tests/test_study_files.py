@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 from bertcap import InputError
@@ -10,6 +11,7 @@ from bertcap.study.files import load_study
 from bertcap.study.locations import HOME, slug, study_files
 from bertcap.study.runner import Request, make_plan
 
+DECODERS = "bert_tiny", "bert_mini", "bert_medium", "bert_base", "roberta_base"
 STUDY = """
 image:
   data: {layout: scenes, items: [4, 2, 2]}
@@ -68,6 +70,9 @@ def test_set_reaches_every_arm(tmp_path):
         ("[1, 2]", "[1, 1]", "different numbers"),
         ("[1, 2]", str(list(range(2000))), "past the limit"),
         ("image:", "format: 2\nimage:", "format: should be 1"),
+        ("  arms:", "  claims: {1: {says: x, arm: bert, over: non}}\n  arms:", "claim 1 names .?non.?, but the arms"),
+        ("  arms:", "  claims: {1: {says: x, arm: bert, over: bert}}\n  arms:", "only once in a claim"),
+        ("  arms:", "  claims: {1: {says: x, arm: bert, ovre: no}}\n  arms:", r"did you mean image\.claims\.1\.over"),
         ("scenes", "soundscapes", "does not hold image data"),
     ],
     ids=lambda value: value[:20],
@@ -99,6 +104,21 @@ def test_the_paper_studies_have_the_papers_settings():
         (30, 50, "SPIDEr", 3)
     }
     assert len({(arm.model, arm.size.pretrained) for arm in audio}) == 10
+
+
+@pytest.mark.parametrize("name", ["flickr8k", "esc10", "paper_image", "paper_audio"])
+def test_a_claim_quotes_the_difference_in_the_papers_table(name):
+    ((modality, part),) = load_study(study_files()[name])[0].parts.items()
+    rows = {
+        "image": "none bert bert_p3 bert_p5 bert_d3 synonym - - aoanet_none aoanet_bert xlan_none xlan_bert".split(),
+        "audio": [*"------", *DECODERS, *"--", *(f"{decoder}_random" for decoder in DECODERS)],
+    }[modality]
+    column = pd.read_csv(HOME / f"params/published/{modality}.csv", dtype=str)["CIDEr"]
+    cider = pd.Series([float(text.split()[0]) for text in column], rows)
+    quoting = [claim for claim in part.claims.values() if claim.paper is not None]
+    assert len(quoting) > 6
+    for claim in quoting:
+        assert claim.paper == pytest.approx(cider[list(claim.arm)].mean() - cider[list(claim.over)].mean())
 
 
 def test_any_name_makes_a_safe_and_distinct_file_name():

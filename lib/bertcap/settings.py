@@ -44,6 +44,7 @@ class Data(Settings):
     layout: Literal["scenes", "soundscapes", "flickr8k", "flickr30k", "coco", "audiocaps", "clotho", "table"]
     name: str | None = None
     note: str | None = None
+    redistribute: bool = True  # false keeps its pictures, sounds and captions out of the published results
     folder: str | None = None
     captions: str | None = None
     items: tuple[Count, Count, Count] | None = None  # train, val, test: how many to generate, or to keep

@@ -45,8 +45,7 @@ def _finish(figure: Figure, title: str, lines: list[Any], labels: list[str], scs
     figure.legend(
         lines, [textwrap.shorten(label, 70) for label in labels], loc="outside lower center", ncols=min(3, len(lines))
     )
-    figure.suptitle(textwrap.fill(title, 125), fontsize=10, x=0.01, ha="left")
-    return figure
+    return style.entitle(figure, title)
 
 
 def compare(

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from matplotlib.figure import Figure
 
+from bertcap.augmentation.edits import Edit, splice
 from bertcap.data.corpus import captions_by_item, item_files, item_ids, load_corpus
 from bertcap.data.layouts import seeded_order
 from bertcap.data.media import read_image
 from bertcap.errors import InputError
 from bertcap.report import style
+from bertcap.report.formats import Table
 from bertcap.report.media import gallery
 from bertcap.report.results import Arm, Results
 from bertcap.report.tables import main_arms
@@ -64,13 +67,12 @@ def _beside_pictures(title: str, rows: Sequence[tuple[Path, list[Line]]]) -> Fig
             y += len(parts)
         left.axis("off")
         right.axis("off")
-    figure.suptitle(textwrap.fill(title, 125), fontsize=10, x=0.01, ha="left")
-    return figure
+    return style.entitle(figure, title)
 
 
 def figure_4(results: Results, places: Places, count: int = 4) -> Figure | None:
     arms = [arm for arm in main_arms(results, "image") if arm.runs]
-    if "image" not in places or not arms:
+    if "image" not in places or not arms or not results.may_show("image"):
         return None
     rows = [
         (
@@ -86,30 +88,46 @@ def figure_4(results: Results, places: Places, count: int = 4) -> Figure | None:
 
 
 def figure_5(results: Results, places: Places, count: int = 3) -> Figure | None:
-    arms = [arm for arm in main_arms(results, "image") if arm.method in ("bert", "synonym") and arm.runs]
-    if "image" not in places or not arms:
+    here = places.get("image", {}).get("augmented", {})
+    arms = [arm for arm in main_arms(results, "image") if arm.method in ("bert", "synonym") and arm.name in here]
+    if not arms or not results.may_show("image"):
         return None
     picked = _picked(places["image"], "train", count)
     lines: dict[str, list[Line]] = {item: [("Original", "none", references[0])] for item, _, references in picked}
     for arm in arms:
-        table = read_json(Path(places["image"]["augmented"][arm.name]) / "augmented.json", "augmented")["columns"]
+        table = read_json(Path(here[arm.name]) / "augmented.json", "augmented")["columns"]
         for item, _, references in picked:
             first = table["id"].index(item)
             for edits in table["edits"][first + arm.augment["keep_original"] : first + arm.augment["d"]][:2]:
-                text = references[0]
-                for start, end, _, new, _ in reversed(edits):
-                    text = f"{text[:start]}[{new}]{text[end:]}"
-                lines[item].append((arm.title(model=False), arm.colour, text))
+                marked = [Edit(start, end, old, f"[{new}]", chance) for start, end, old, new, chance in edits]
+                lines[item].append((arm.title(model=False), arm.colour, splice(references[0], marked)))
     title = f"Figure 5. Augmented training captions, new words in brackets: {results.source('image')}"
     return _beside_pictures(title, [(path, lines[item]) for item, path, _ in picked])
 
 
 def clips(results: Results, places: Places, count: int = 4) -> style.Html | None:
     arms = [arm for arm in results.arms("audio") if arm.runs]
-    if "audio" not in places or not arms:
+    if "audio" not in places or not arms or not results.may_show("audio"):
         return None
     items = [
         (path, [*((f"{arm.title()}:", _caption(arm, item)) for arm in arms), ("A reference:", references[0])])
         for item, path, references in _picked(places["audio"], "test", count)
     ]
     return gallery(items, "audio")
+
+
+def captions_alone(results: Results, modality: str, count: int = 3) -> Table | None:
+    """What is left of the examples without the data set: the same items' ids, and what each arm wrote for them."""
+    arms = [arm for arm in (main_arms(results, "image") if modality == "image" else results.arms(modality)) if arm.runs]
+    if not arms:
+        return None
+    rows = []
+    for item in seeded_order(arms[0].first["ids"], 0)[:count]:
+        for arm in arms:
+            cider = arm.phases()[0]["items"]["CIDEr"][arm.first["ids"].index(item)]
+            rows.append([item if arm is arms[0] else "", arm.title(), _caption(arm, item), f"{cider:.0f}"])
+    why = "are not on this machine" if results.may_show(modality) else "may not be redistributed"
+    shown = "Figures 4 and 5" if modality == "image" else "clips to play"
+    note = f"The first seed's captions. The data set's files and captions {why}; the demo's report has {shown}."
+    cells = pd.DataFrame(rows, columns=["item", "arm", "caption", "CIDEr"])
+    return Table(f"{modality}_examples", f"Captions for test items: {results.source(modality)}", cells, [note], 3)

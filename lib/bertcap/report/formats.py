@@ -66,7 +66,7 @@ class Table:
         ]
         return "\n".join([self.title, *lines, *(textwrap.fill(note, 110) for note in self.notes)])
 
-    def markdown(self) -> str:
+    def _repr_markdown_(self) -> str:
         head, *body = (f"| {' | '.join(map(markdown_text, row))} |" for row in self.rows)
         rule = "|" + "".join(":--|" if n < self.labels else "--:|" for n in range(self.cells.shape[1]))
         table = "\n".join([head, rule, *body])
@@ -82,5 +82,5 @@ class Table:
 
     def save(self, folder: Path) -> None:
         write_text(folder / f"{self.name}.csv", spreadsheet_csv(self.cells if self.values is None else self.values))
-        write_text(folder / f"{self.name}.md", self.markdown())
+        write_text(folder / f"{self.name}.md", self._repr_markdown_())
         write_text(folder / f"{self.name}.tex", self.latex())

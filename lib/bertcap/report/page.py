@@ -1,4 +1,4 @@
-"""The executed report notebook as one self-contained HTML page, with its code folded away."""
+"""The executed report notebook as one self-contained HTML page with its code folded away, and as Markdown."""
 
 from html import escape
 from pathlib import Path
@@ -6,6 +6,8 @@ from typing import Any
 
 import mistune
 import nbformat
+
+from bertcap.report.formats import markdown_text
 
 STYLE = """
 body { font: 16px/1.55 system-ui, sans-serif; color: #222; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
@@ -33,14 +35,31 @@ def _has_content(section: list[Any]) -> bool:
     return not outputs or not all(output.get("metadata", {}).get("absent") for output in outputs)
 
 
-def as_page(notebook: Path) -> str:
+def _cells(notebook: Path) -> list[Any]:
     sections: list[list[Any]] = [[]]
     for cell in nbformat.read(notebook, as_version=4).cells:
         if cell.cell_type == "markdown" and cell.source.startswith("## "):
             sections.append([])
         sections[-1].append(cell)
+    return [cell for section in filter(_has_content, sections) for cell in section]
+
+
+def as_markdown(notebook: Path) -> str:
+    """Without the code, and with links to figures/. GitHub shows it under the listing of the study's folder."""
     parts = []
-    for cell in (cell for section in filter(_has_content, sections) for cell in section):
+    for cell in _cells(notebook):
+        parts += [cell.source] if cell.cell_type == "markdown" else []
+        for output in cell.get("outputs", []):
+            data = output.get("data", {})
+            text = markdown_text(data.get("text/plain", output.get("text", "")))
+            figure = output.get("metadata", {}).get("figure")
+            parts.append(f"![{text}](figures/{figure}.png)" if figure else data.get("text/markdown", text).strip())
+    return "\n\n".join(parts) + "\n"
+
+
+def as_page(notebook: Path) -> str:
+    parts = []
+    for cell in _cells(notebook):
         if cell.cell_type == "markdown":
             parts.append(str(mistune.html(cell.source)))
         elif cell.get("outputs"):

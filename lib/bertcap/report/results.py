@@ -13,6 +13,7 @@ from bertcap.metrics.style import STYLE_MEASURES
 from bertcap.report import style
 from bertcap.settings import METRICS
 from bertcap.storage import read_json
+from bertcap.study.schema import Claim
 
 DATA_NAMES = {
     "scenes": "generated scenes",
@@ -42,6 +43,7 @@ class Arm:
     name: str
     label: str | None
     model: str
+    seeds: list[int]  # as planned; `runs` has those that are done
     size: dict[str, Any]
     augment: dict[str, Any]
     train: dict[str, Any]
@@ -82,6 +84,15 @@ class Arm:
         words += [f"{self.train['train_fraction']:.0%} of the data"] * (self.train["train_fraction"] < 1)
         return self.label or "; ".join(words)
 
+    @property
+    def phrase(self) -> str:
+        """Its title, for use within a sentence."""
+        if self.label or self.is_control:
+            return f"“{self.title()}”"
+        return self.model_name.replace(", random", " from a random start") + (
+            " without augmentation" if self.method == "none" else f" with augmentation ({self.augmentation})"
+        )
+
     def phases(self, phase: str | None = None) -> list[dict[str, Any]]:
         """Each run's results after `phase`; by default, those of its final model."""
         runs = [run["phases"] for run in self.runs.values()]
@@ -108,6 +119,10 @@ class Results:
         study = read_json(folder / "study.json", "study")
         self.folder, self.name, self.parts, self.overrides = folder, study["name"], study["parts"], study["overrides"]
         self.title, self.note = study["title"] or study["name"], study["note"]
+        self.claims = {
+            modality: {name: Claim(**claim) for name, claim in claims.items()}
+            for modality, claims in study["claims"].items()
+        }
         self.run_names = {
             (a["modality"], a["name"], seed): name for a in study["arms"] for name, seed in a["runs"].items()
         }
@@ -133,6 +148,10 @@ class Results:
 
     def arms(self, modality: str) -> list[Arm]:
         return [arm for arm in self.all_arms if arm.modality == modality and modality in self.parts]
+
+    def may_show(self, modality: str) -> bool:
+        """Whether the report may hold this data set's pictures, sounds and captions."""
+        return modality in self.parts and self.parts[modality]["data"]["redistribute"]
 
     def data_name(self, modality: str) -> str:
         data = self.parts[modality]["data"]

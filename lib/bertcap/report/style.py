@@ -1,5 +1,6 @@
 """One look for every figure and sentence."""
 
+import textwrap
 from html import escape
 from io import BytesIO
 from pathlib import Path
@@ -9,6 +10,8 @@ import matplotlib as mpl
 import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
+
+from bertcap.report.formats import markdown_text
 
 # Okabe and Ito's colour-blind-safe palette, then Paul Tol's muted one.
 BLACK, ORANGE, SKY, GREEN, BLUE, VERMILION, PURPLE, GREY = (
@@ -36,6 +39,11 @@ def new_figure(width: float, height: float) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 
+def entitle(figure: Figure, title: str) -> Figure:
+    figure.suptitle(textwrap.fill(title, 125), fontsize=10, x=0.01, ha="left")
+    return figure
+
+
 def png(figure: Figure) -> bytes:
     picture = BytesIO()
     figure.savefig(picture, format="png", dpi=130, metadata={"Software": None})
@@ -50,7 +58,8 @@ def show(figure: Figure, save_as: Path | None = None) -> None:
         save_as.with_suffix(".png").write_bytes(picture)
         figure.savefig(save_as.with_suffix(".svg"), metadata={"Date": None, "Creator": None})
     bundle = {"image/png": picture, "text/plain": figure.get_suptitle() or "<figure>"}
-    display(bundle, raw=True, metadata={"image/png": {"width": round(90 * figure.get_figwidth())}})
+    metadata = {"image/png": {"width": round(90 * figure.get_figwidth())}}
+    display(bundle, raw=True, metadata=metadata | ({"figure": save_as.name} if save_as else {}))
 
 
 class Html:
@@ -61,6 +70,9 @@ class Html:
 
     def _repr_html_(self) -> str:
         return f'<div class="tex2jax_ignore mathjax_ignore">{self.html}</div>'
+
+    def _repr_markdown_(self) -> str:
+        return "\n\n".join(map(markdown_text, self.plain.splitlines()))
 
     def __repr__(self) -> str:
         return self.plain

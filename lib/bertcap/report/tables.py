@@ -91,6 +91,8 @@ def _notes(results: Results, arms: list[Arm]) -> list[str]:
         notes.append(f"{leaks:,} files stand in more than one split, which flatters the scores.")
     if mute := [arm.title() for arm in ran if arm.mean("length") < 2]:
         notes.append(f"Nearly empty captions, usually from too few updates: {' / '.join(mute)}.")
+    if any(len(arm.runs) < len(arm.seeds) and not arm.not_run for arm in arms):
+        notes.append("Not all of the planned seeds have run yet.")
     return notes + [f"{arm.title()} was not run: {arm.not_run}." for arm in arms if arm.not_run]
 
 

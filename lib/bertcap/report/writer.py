@@ -1,5 +1,6 @@
 """Showing the report's tables and figures, and writing each to its files on the way."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -7,7 +8,8 @@ from IPython.display import display
 from matplotlib.figure import Figure
 
 from bertcap.data.export import export_captions, spreadsheet_csv
-from bertcap.report import style, tables
+from bertcap.report import overview, style, tables, verdicts
+from bertcap.report.claims import judge
 from bertcap.report.formats import Table
 from bertcap.report.results import Results
 from bertcap.storage import write_text
@@ -15,7 +17,7 @@ from bertcap.storage import write_text
 
 class Writer:
     def __init__(self, results: Results, folder: Path) -> None:
-        self.results, self.folder = results, folder
+        self.results, self.folder, self.findings = results, folder, judge(results)
 
     def table(self, table: Table | None, otherwise: str = "") -> None:
         if table:
@@ -30,6 +32,12 @@ class Writer:
         else:
             style.say(otherwise, absent=True)
 
+    def verdicts(self) -> None:
+        """The saved table also carries the study's note, which stands above it on the page."""
+        if table := verdicts.table(self.results, self.findings):
+            replace(table, notes=[*filter(None, [self.results.note]), *table.notes]).save(self.folder / "tables")
+            display(table)
+
     def files(self) -> None:
         """scores.csv, its longer twin, each run's predictions, and the summary that the terminal prints."""
         results = self.results
@@ -41,4 +49,5 @@ class Writer:
                 name = results.run_names[arm.modality, arm.name, seed]
                 export_captions(predictions, self.folder / f"predictions/{name}.csv")
         main = [tables.every_arm(results, modality) for modality in results.parts]
-        write_text(self.folder / "summary.txt", "\n\n".join(map(repr, main)) + "\n")
+        parts = [*main, verdicts.table(results, self.findings), overview.progress(results), results.note]
+        write_text(self.folder / "summary.txt", "\n\n".join(str(part) for part in parts if part) + "\n")

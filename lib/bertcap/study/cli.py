@@ -46,7 +46,9 @@ def parser() -> argparse.ArgumentParser:
     add("--set", action="extend", nargs=1, default=[], metavar="KEY=VALUE", help="override a setting; may be repeated")
     add("--only", choices=["prepare", "augment", "train", "evaluate", "report"], help="go no further than this stage")
     add("--dry-run", action="store_true", help="show the plan and everything that is missing; run nothing")
-    add("--force", action="store_true", help="redo finished stages (with --only, that stage alone)")
+    redo = result.add_mutually_exclusive_group().add_argument
+    redo("--force", action="store_true", help="redo finished stages (with --only, that stage alone)")
+    redo("--fill-in", action="store_true", help="keep the recorded runs, add the others, and record each as it ends")
     add("--accept-code-change", action="store_true", help="keep finished runs after a harmless edit, and record that")
     add("--download", action="store_true", help="first fetch the data that has a stable public address")
     add("--jobs", type=_positive, metavar="N", help="stages at a time (one per GPU, or as the cores allow)")
@@ -123,9 +125,8 @@ def _studies(given: argparse.Namespace) -> int:
         if every
         else [find_study(given.study)]
     )
-    flags = {
-        name: getattr(given, name) for name in ("only", "dry_run", "force", "accept_code_change", "jobs", "scheduler")
-    }
+    names = "only", "dry_run", "force", "accept_code_change", "jobs", "scheduler", "fill_in"
+    flags = {name: getattr(given, name) for name in names}
     waiting, failed = [], []
     for file in files:
         request = Request(file, given.data.expanduser(), given.out.expanduser(), given.set, **flags)

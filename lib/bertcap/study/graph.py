@@ -25,7 +25,7 @@ def run_graph(
     by_key = {stage.key: stage for stage in todo}
     outcomes: dict[Stage, Outcome] = {}
 
-    def report(key: Any, outcome: Outcome, *_: Any) -> None:
+    def report(key: Any, outcome: Outcome) -> None:
         outcomes[by_key[key]] = outcome
         finished(by_key[key], outcome)
 
@@ -42,8 +42,17 @@ def _locally(graph: dict[str, Any], jobs: int, report: Callable[..., None]) -> N
 
     from bertcap.study import kernels
 
+    turns = {key: -turn for turn, key in enumerate(graph)}
+
+    def in_order(_graph: Any, state: dict[str, Any]) -> None:
+        state["ready"].sort(key=turns.__getitem__)  # Dask takes the last, so the first seeds end first
+
+    def after(key: Any, outcome: Outcome, _graph: Any, state: dict[str, Any], _worker: Any) -> None:
+        report(key, outcome)
+        in_order(_graph, state)
+
     kernels.stopping.clear()
-    with ThreadPoolExecutor(jobs) as pool, Callback(posttask=report):  # a thread only waits for its kernel
+    with ThreadPoolExecutor(jobs) as pool, Callback(start_state=in_order, posttask=after):  # threads wait for kernels
         try:
             dask.threaded.get(graph, list(graph), pool=pool)
         except BaseException:

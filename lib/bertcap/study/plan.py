@@ -54,6 +54,7 @@ class PlannedRun:
     seed: int
     evaluate: Stage
     not_run: str | None = None  # why an optional arm is left out
+    recorded: dict[str, Any] | None = None  # its published record, if that is kept instead of running it
 
     @property
     def name(self) -> str:
@@ -62,6 +63,10 @@ class PlannedRun:
     @property
     def train(self) -> Stage:
         return self.evaluate.inputs["trained"]
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [*self.train.inputs.values(), self.train, self.evaluate]
 
 
 class Plan:
@@ -74,17 +79,8 @@ class Plan:
         self.runs = [PlannedRun(arm, seed, self._evaluate(arm, seed)) for _, arm, seed in turns]
 
     def stages(self, last: str = "evaluate") -> list[Stage]:
-        """Every stage up to the kind `last`, each after its inputs."""
-        ordered: dict[Stage, None] = {}
-
-        def add(stage: Stage) -> None:
-            for earlier in stage.inputs.values():
-                add(earlier)
-            ordered[stage] = None
-
-        for run in self.runs:
-            if not run.not_run:
-                add(run.evaluate)
+        """Every stage up to the kind `last`: seed by seed, and each after its inputs."""
+        ordered = dict.fromkeys(s for run in self.runs if not (run.not_run or run.recorded) for s in run.stages)
         return [stage for stage in ordered if KINDS.index(stage.kind) <= KINDS.index(last)]
 
     def _add(self, kind: str, title: str, number: str, settings: dict[str, Any], **rest: Any) -> Stage:
@@ -95,7 +91,7 @@ class Plan:
 
     def _located(self, settings: Settings, stage: Stage) -> dict[str, Any]:
         """The settings as plain data. A local model or thesaurus is sought beside the study file first."""
-        values = settings.model_dump(mode="json", exclude={"name", "note"})
+        values = settings.model_dump(mode="json", exclude={"name", "note", "redistribute"})
         for key in PATH_KEYS:
             if (name := values.get(key)) and stage.kind != "evaluate":
                 path = Path(name).expanduser()

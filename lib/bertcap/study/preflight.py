@@ -52,7 +52,11 @@ def check_needs(plan: Plan, todo: list[Stage], *, fetch: bool) -> list[str]:
         missing = dict(zip(models, pool.map(why_missing, models), strict=True))
     for run in plan.runs:
         own = [stage for stage in (run.train, run.train.inputs.get("augmented")) if stage]
-        if run.arm.optional and (reasons := [r for s in own for m in models_needed(s) if (r := missing.get(m))]):
+        if (
+            run.arm.optional
+            and not run.recorded
+            and (reasons := [r for s in own for m in models_needed(s) if (r := missing.get(m))])
+        ):
             run.not_run = reasons[0]
         if run.not_run:
             notes.append(f"the optional arm {run.arm.name} will not run: {run.not_run}")

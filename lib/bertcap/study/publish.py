@@ -1,18 +1,18 @@
 """From the git-ignored work folder to the files that a reader opens."""
 
 import json
-import os
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from bertcap.data.files import files_under
-from bertcap.storage import FORMATS, read_json, replacing
+from bertcap.storage import as_json, replacing
 from bertcap.study import records
 from bertcap.study.locations import HOME, example_places, examples_file, find_notebook, slug
 from bertcap.study.plan import Plan, PlannedRun, Stage
-
-PROVENANCE = ("parameters", "versions", "commit", "date", "threads", "seconds", "accepted_code_changes")
+from bertcap.study.recorded import run_record
+from bertcap.study.redaction import shareable
 
 
 def _put(path: Path, content: bytes) -> None:
@@ -20,10 +20,6 @@ def _put(path: Path, content: bytes) -> None:
     if not path.is_file() or path.read_bytes() != content:
         with replacing(path) as temporary:
             temporary.write_bytes(content)
-
-
-def _json(kind: str, content: dict[str, Any]) -> bytes:
-    return (json.dumps({"kind": kind, "format": FORMATS[kind], **content}, indent=1) + "\n").encode()
 
 
 def _publish(files: dict[str, bytes], out: Path, manifest: Path) -> None:
@@ -38,76 +34,70 @@ def _publish(files: dict[str, bytes], out: Path, manifest: Path) -> None:
     _put(manifest, "\n".join(files).encode())
 
 
-def _run_record(run: PlannedRun, out: Path) -> dict[str, Any]:
-    stages = [*run.train.inputs.values(), run.train, run.evaluate]
-    made = {stage.kind: records.load_record(stage) or {} for stage in stages}
-    return {
-        "modality": run.arm.modality,
-        "arm": run.arm.name,
-        "seed": run.seed,
-        "folders": {s.kind: Path(os.path.relpath(s.folder, out / "runs" / run.name)).as_posix() for s in stages},
-        "stages": {kind: {key: record[key] for key in PROVENANCE} for kind, record in made.items()},
-    }
-
-
-def _described(plan: Plan, name: str, overrides: list[str]) -> dict[str, Any]:
+def _described(plan: Plan, name: str, overrides: list[str], done: dict[PlannedRun, records.Record]) -> dict[str, Any]:
     parts = {}
-    for modality, stage in plan.prepared.items():
-        if stage in plan.stages():
+    for modality, part in plan.study.parts.items():
+        if made := [record for record in done.values() if record["modality"] == modality]:
             parts[modality] = {
-                "data": plan.study.parts[modality].data.model_dump(),
-                "features": read_json(stage.folder / "features.json", "features")["about"],
-                "audit": read_json(stage.folder / "audit.json", "audit"),
+                "data": part.data.model_dump(),
+                "features": made[0]["features"],
+                "audit": made[0]["audit"],
+                "extractions": len({record["stages"]["prepare"]["output"] for record in made}),
             }
     arms = []
     for arm in plan.arms:
-        runs = [run for run in plan.runs if run.arm is arm]
-        copies = None if runs[0].not_run else runs[0].train.inputs.get("augmented")
+        runs = [run for run in done if run.arm is arm]
         arms.append(
             {
-                **{key: getattr(arm, key) for key in ("modality", "name", "label", "model")},
+                **{key: getattr(arm, key) for key in ("modality", "name", "label", "model", "seeds")},
                 **{key: getattr(arm, key).model_dump() for key in ("size", "augment", "train")},
-                "runs": {run.name: run.seed for run in runs if not run.not_run},
-                "not_run": runs[0].not_run,
-                "edits": copies and read_json(copies.folder / "summary.json", "augmented"),
+                "runs": {run.name: run.seed for run in runs},
+                "not_run": None if runs else next(run.not_run for run in plan.runs if run.arm is arm),
+                "edits": done[runs[0]]["edits"] if runs else None,
             }
         )
     study = plan.study
-    return {
-        "name": name,
-        "title": study.title,
-        "note": study.note,
-        "overrides": overrides,
-        "parts": parts,
-        "arms": arms,
+    claims = {modality: part.model_dump(include={"claims"})["claims"] for modality, part in study.parts.items()}
+    about = {"name": name, "title": study.title, "note": study.note, "overrides": overrides}
+    return about | {"claims": claims, "parts": parts, "arms": arms}
+
+
+def _run_files(plan: Plan, run: PlannedRun, out: Path) -> dict[str, bytes]:
+    """Its scores and, for an arm's first seed, its executed notebooks."""
+    scores = f"runs/{run.name}/evaluation.json"
+    notebooks = {
+        f"notebooks/{stage.notebook.stem}-{run.arm.modality if stage.kind == 'prepare' else run.name}.ipynb": stage
+        for stage in (run.stages if run.seed == run.arm.seeds[0] else [])
     }
+    with_data = plan.study.parts[run.arm.modality].data.redistribute
+    if run.recorded:
+        kept = {name: shareable(out / name, with_data=with_data) for name in notebooks if (out / name).exists()}
+        return kept | {scores: (out / scores).read_bytes()}
+    made = {name: shareable(stage.folder / records.NOTEBOOK, with_data=with_data) for name, stage in notebooks.items()}
+    return made | {scores: (run.evaluate.folder / "evaluation.json").read_bytes()}
 
 
-def publish_runs(plan: Plan, name: str, overrides: list[str], out: Path) -> None:
-    """Write study.json, runs/ and notebooks/. The report is made from the first two."""
-    files = {}
-    for run in plan.runs:
-        if not run.not_run:
-            files[f"runs/{run.name}/evaluation.json"] = (run.evaluate.folder / "evaluation.json").read_bytes()
-            files[f"runs/{run.name}/record.json"] = _json("record", _run_record(run, out))
-            for stage in [*run.train.inputs.values(), run.train, run.evaluate]:
-                owner = run.arm.modality if stage.kind == "prepare" else run.name
-                files[f"notebooks/{stage.notebook.stem}-{owner}.ipynb"] = (stage.folder / records.NOTEBOOK).read_bytes()
-    files["study.json"] = _json("study", _described(plan, name, overrides))
+def publish_runs(plan: Plan, name: str, overrides: list[str], out: Path, waiting: Container[Stage] = ()) -> None:
+    """Write study.json, runs/ and notebooks/, for the runs that are not `waiting`. The report reads the first two."""
+    runs = [run for run in plan.runs if run.recorded or not (run.not_run or run.evaluate in waiting)]
+    done = {run: run.recorded or run_record(run, out) for run in runs}
+    files: dict[str, bytes] = {}
+    for run, record in done.items():
+        files |= _run_files(plan, run, out) | {f"runs/{run.name}/record.json": as_json("record", record).encode()}
+    files["study.json"] = as_json("study", _described(plan, name, overrides, done)).encode()
     _publish(files, out, plan.work / f"published/runs-{slug(out.name)}.txt")
-    _put(examples_file(out), json.dumps(_examples(plan)).encode())
+    _put(examples_file(out), json.dumps(_examples(runs)).encode())
 
 
-def _examples(plan: Plan) -> dict[str, Any]:
+def _examples(runs: list[PlannedRun]) -> dict[str, Any]:
     places: dict[str, Any] = {}
-    for run in (run for run in plan.runs if not run.not_run):
+    for run in runs:
         prepared = run.train.inputs["prepared"]
-        media = (
-            prepared.folder / "media" if (prepared.folder / "media").is_dir() else Path(prepared.places["data_folder"])
-        )
+        generated = prepared.folder / "media"
+        media = generated if generated.is_dir() else Path(prepared.places["data_folder"] or generated)
         found = {"prepared": str(prepared.folder.resolve()), "media": str(media.resolve()), "augmented": {}}
         copies = places.setdefault(run.arm.modality, found)["augmented"]
-        if augmented := run.train.inputs.get("augmented"):
+        if (augmented := run.train.inputs.get("augmented")) and augmented.folder.is_dir():
             copies.setdefault(run.arm.name, str(augmented.folder.resolve()))
     return places
 
@@ -126,13 +116,14 @@ def report_stage(plan: Plan, out: Path) -> Stage:
 
 
 def publish_report(stage: Stage, out: Path) -> None:
-    hidden = (records.RECORD, records.LOG, records.NOTEBOOK)
-    files = {name: (stage.folder / name).read_bytes() for name in files_under(stage.folder) if name not in hidden}
-    files["report.ipynb"] = (stage.folder / records.NOTEBOOK).read_bytes()
-    page = stage.folder / ".report.html"  # a rerun replaces the folder, and this with it
-    if not page.exists():
-        from bertcap.report.page import as_page
+    notebook = stage.folder / records.NOTEBOOK
+    pages = {"report.html": stage.folder / ".report.html", "README.md": stage.folder / ".README.md"}
+    if not all(path.exists() for path in pages.values()):  # a rerun replaces the folder, and these with it
+        from bertcap.report.page import as_markdown, as_page
 
-        _put(page, as_page(stage.folder / records.NOTEBOOK).encode())
-    files["report.html"] = page.read_bytes()
-    _publish(files, out, stage.work / f"published/report-{slug(out.name)}.txt")
+        _put(pages["report.html"], as_page(notebook).encode())
+        _put(pages["README.md"], as_markdown(notebook).encode())
+    hidden = (records.RECORD, records.LOG, records.NOTEBOOK)
+    files = {name: stage.folder / name for name in files_under(stage.folder) if name not in hidden} | pages
+    contents = {name: path.read_bytes() for name, path in files.items()} | {"report.ipynb": shareable(notebook)}
+    _publish(contents, out, stage.work / f"published/report-{slug(out.name)}.txt")

@@ -1,9 +1,10 @@
 """One study from start to end: check it, plan it, run what is out of date, and publish the results."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -18,6 +19,7 @@ from bertcap.study.machine import default_jobs
 from bertcap.study.plan import KINDS, Plan, Stage
 from bertcap.study.preflight import check_needs, check_scoring
 from bertcap.study.publish import publish_report, publish_runs, report_stage
+from bertcap.study.recorded import keep_recorded
 from bertcap.study.records import load_record, why_rerun
 from bertcap.study.stages import Options, Outcome
 
@@ -36,6 +38,7 @@ class Request:
     accept_code_change: bool = False
     jobs: int | None = None
     scheduler: str | None = None
+    fill_in: bool = False
 
     @property
     def home(self) -> Path:
@@ -74,6 +77,9 @@ def run_study(request: Request, screen: Screen) -> Plan:
     sizes = {"arm": len(plan.arms), "run": len(plan.runs)}
     counts = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in sizes.items())
     screen.say(f"Study {request.file.stem}: {counts}, {where}", "bold")
+    if request.fill_in and request.only != "report" and not plan.problems:
+        keep_recorded(plan, request.results, accept_code=request.accept_code_change)
+        screen.say(f"  {sum(bool(run.recorded) for run in plan.runs)} of them are recorded already, and are kept.")
     if request.only != "report":  # first without downloads or writes, to name everything that is missing at once
         _check(plan, request, options, screen, fetch=False)
     if request.dry_run:
@@ -90,7 +96,8 @@ def run_study(request: Request, screen: Screen) -> Plan:
             current = not plan.problems and not todo.keys() & plan.stages()
         else:
             todo, kept = _check(plan, request, options, screen, fetch=True)
-            _run(list(todo), kept, options, screen)
+            publish = partial(publish_runs, plan, request.file.stem, request.overrides, request.results)
+            _run(list(todo), kept, options, screen, publish if request.fill_in and not request.only else None)
             current = True
         if request.only in (None, "report"):
             _report(plan, request, replace(options, scheduler=None), screen, current)
@@ -111,7 +118,7 @@ def _check(
         screen.plan(stages, todo, every=request.dry_run)
         for note in notes:
             screen.say(f"  Note: {note}.", "yellow")
-    if not stages:
+    if all(run.not_run for run in plan.runs):
         plan.problems.append("none of the arms can run")
     if plan.problems:
         raise Missing(
@@ -139,10 +146,25 @@ def _survey(stages: list[Stage], options: Options, dry: bool) -> tuple[dict[Stag
     return todo, kept
 
 
-def _run(todo: list[Stage], kept: dict[Stage, Outcome], options: Options, screen: Screen) -> None:
+def _run(
+    todo: list[Stage],
+    kept: dict[Stage, Outcome],
+    options: Options,
+    screen: Screen,
+    publish: Callable[[set[Stage]], None] | None = None,
+) -> None:
+    """After each evaluation, `publish` is given the stages that are still to come."""
     if not todo:
         return
-    with screen.watching(todo) as finished:
+    waiting = set(todo)
+    with screen.watching(todo) as show:
+
+        def finished(stage: Stage, outcome: Outcome) -> None:
+            show(stage, outcome)
+            if publish and stage.kind == "evaluate" and outcome.state in ("done", "kept"):
+                waiting.remove(stage)
+                publish(waiting)
+
         outcomes = run_graph(todo, kept, options, finished)
     if failed := [f"{stage}: {outcome.message}" for stage, outcome in outcomes.items() if outcome.state == "failed"]:
         more = f"\n{len(failed) - 1} more failed." if failed[1:] else ""
@@ -162,7 +184,7 @@ def _report(plan: Plan, request: Request, options: Options, screen: Screen, curr
     _run(list(_survey([stage], options, dry=False)[0]), {}, options, screen)
     publish_report(stage, out)
     screen.say("\n" + (out / "summary.txt").read_text(encoding="utf-8"))
-    screen.say(f"Report: {out / 'report.html'} (and report.ipynb, tables/, figures/, scores.csv)", "bold")
+    screen.say(f"Report: {out / 'report.html'} (and README.md, report.ipynb, tables/, figures/, scores.csv)", "bold")
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from bertcap.settings import (
     Data,
     Evaluate,
     ImageFeatures,
+    Number,
     Settings,
     Size,
     Train,
@@ -36,6 +37,7 @@ def _distinct(seeds: tuple[int, ...]) -> tuple[int, ...]:
 OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, int | str) else value)
 MayBeEmpty = BeforeValidator(lambda value: {} if value is None else value)
 Seeds = Annotated[tuple[Whole, ...], OneOrMore, AfterValidator(_distinct)]
+ArmNames = Annotated[tuple[str, ...], OneOrMore, Field(min_length=1)]
 
 
 class Arm(Settings):
@@ -48,6 +50,23 @@ class Arm(Settings):
     optional: bool = False
 
 
+class Claim(Settings):
+    """That `arm` scores higher than `over`. Where a side lists several arms, it is their mean."""
+
+    says: str
+    arm: ArmNames
+    over: ArmNames
+    measure: Literal["test", "validation_by_epoch", "validation_by_updates"] = "test"
+    less_than: Annotated[float, Number] | None = None  # claims instead that the difference is under this
+    paper: Annotated[float, Number] | None = None  # the difference that a paper reports
+
+    @model_validator(mode="after")
+    def _two_sides(self) -> Self:
+        if len({*self.arm, *self.over}) < len(self.arm + self.over):
+            raise ValueError("an arm may stand only once in a claim")
+        return self
+
+
 class Part(Settings):
     """One modality of a study: a data set, its features, and the arms that are compared on it."""
 
@@ -58,6 +77,14 @@ class Part(Settings):
     train: Train = Train()
     evaluate: Evaluate = Evaluate()
     arms: Annotated[dict[str, Annotated[Arm, MayBeEmpty]], Field(min_length=1)]
+    claims: Annotated[dict[str, Claim], MayBeEmpty] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _claims_name_arms(self) -> Self:
+        for name, claim in self.claims.items():
+            if unknown := [arm for arm in claim.arm + claim.over if arm not in self.arms]:
+                raise ValueError(f"claim {name} names {listing(unknown)}, but the arms are {listing(self.arms, 40)}")
+        return self
 
 
 class ImagePart(Part):
@@ -203,8 +230,8 @@ def _keys(kind: type[BaseModel], prefix: str) -> Iterator[str]:
 def _suggestion(key: str, kind: type[BaseModel], where: str) -> str:
     parent, _, name = key.rpartition(".")
     known = list(_keys(kind, f"{where}." if where else ""))
-    if len(path := key.split(".")) > 3 and path[1] == "arms":
-        known += _keys(Arm, ".".join(path[:3]) + ".")
+    if len(path := key.split(".")) > 3 and path[1] in ("arms", "claims"):
+        known += _keys(Arm if path[1] == "arms" else Claim, ".".join(path[:3]) + ".")
     for close in difflib.get_close_matches(name.lower(), {k.rpartition(".")[2] for k in known}, n=1):
         homes = [k for k in known if k.rpartition(".")[2] == close]
         return f"; did you mean {next((k for k in homes if k.startswith(parent)), homes[0])}?"

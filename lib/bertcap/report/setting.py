@@ -1,4 +1,4 @@
-"""The report's sentences, computed from the scores: what was found, and how the setting differs from the papers'."""
+"""How a study's setting differs from the papers'."""
 
 from pathlib import PurePath
 from typing import Any
@@ -7,42 +7,7 @@ import pandas as pd
 
 from bertcap import presets
 from bertcap.report.formats import Table
-from bertcap.report.results import Arm, Results
-from bertcap.report.tables import decoders, main_arms
-
-
-def _difference(arm: Arm, baseline: Arm) -> str:
-    return f"{arm.mean() - baseline.mean():+.1f}".replace("-", "−")
-
-
-def answer(results: Results) -> list[str]:
-    sentences = []
-    for modality in results.parts:
-        arms = [arm for arm in main_arms(results, modality) if arm.runs]
-        plain = next((arm for arm in arms if arm.method == "none"), None)
-        if plain and (
-            others := [f"{_difference(arm, plain)} ({arm.title(model=False)})" for arm in arms if arm is not plain]
-        ):
-            sentences.append(
-                f"On {results.data_name(modality)}, {plain.model_name} reaches a test CIDEr of {plain.mean():.1f} "
-                f"without augmentation. The other arms change that by {', '.join(others)}."
-            )
-        for control in (arm for arm in results.arms(modality) if arm.runs and arm.train["shuffle_inputs"]):
-            sentences.append(f"Given another item's input, {control.model_name} reaches {control.mean():.1f}.")
-    random = {arm.model: arm for arm in decoders(results, False) if arm.runs}
-    for arm in decoders(results, True):
-        if arm.runs:
-            gain = f", {_difference(arm, random[arm.model])} against a random start" if arm.model in random else ""
-            sentences.append(
-                f"On {results.data_name('audio')}, pre-trained {arm.model_name} reaches {arm.mean():.1f}{gain}."
-            )
-    seeds = [arm.scores()["CIDEr"].std() for arm in results.all_arms if len(arm.runs) > 1]
-    if seeds:
-        spread = (
-            f"From seed to seed, CIDEr varies with a standard deviation of {pd.Series(seeds).pow(2).mean() ** 0.5:.1f}."
-        )
-        return [*sentences, f"{spread} Differences of that size are not evidence."]
-    return [*sentences, "Each arm ran with one seed, so none of these differences can be told from chance."]
+from bertcap.report.results import Results
 
 
 def _data(results: Results, modality: str) -> str:
@@ -63,8 +28,8 @@ def _features(about: dict[str, Any]) -> str:
     return f"CNN10 from {given['channels']} channels, {weights}, {'frozen' if given['frozen'] else 'fine-tuned'}"
 
 
-def _each(values: list[str]) -> str:
-    return "; ".join(dict.fromkeys(values)) or "none"
+def _each(values: list[str], between: str = "; ") -> str:
+    return between.join(dict.fromkeys(values)) or "none"
 
 
 def setting(results: Results, modality: str) -> Table | None:
@@ -72,7 +37,11 @@ def setting(results: Results, modality: str) -> Table | None:
         return None
     arms = [arm for arm in results.arms(modality) if arm.runs]
     firsts = {presets.LABELS.get(arm.model, arm.model): arm for arm in reversed(arms)}
-    schedules = [f"{a.train['epochs']} cross-entropy + {a.train['scst_epochs']} self-critical" for a in arms]
+    schedules: dict[str, list[str]] = {}
+    for arm in arms:
+        scst = f" + {arm.train['scst_epochs']} self-critical" if arm.train["scst_epochs"] else ""
+        models = schedules.setdefault(f"{arm.train['epochs']} cross-entropy{scst}", [])
+        models.append(presets.LABELS.get(arm.model, arm.model))
     rules = {"count": "a fixed count of words", "independent": "each word independently"}
     ours = {
         "data (train / val / test)": _data(results, modality),
@@ -80,7 +49,9 @@ def setting(results: Results, modality: str) -> Table | None:
         "models": _each(
             [f"{name} {arm.first['model']['parameters'] / 1e6:.1f} M" for name, arm in reversed(firsts.items())]
         ),
-        "epochs": _each(schedules),
+        "epochs": _each(
+            [f"{text} ({_each(models, ', ')})" if len(schedules) > 1 else text for text, models in schedules.items()]
+        ),
         "beam width": _each([str(found["chosen"]["beam"]) for arm in arms for found in arm.phases()]),
         "augmenter": _each(
             [
@@ -90,7 +61,7 @@ def setting(results: Results, modality: str) -> Table | None:
             ]
         ),
         "selected on": _each([f"validation {arm.train['select_on']}" for arm in arms]),
-        "seeds": _each([str(len(arm.runs)) for arm in arms]),
+        "seeds": _each([str(len(arm.runs)) for arm in arms], " or "),
     }
     theirs = {
         "image": [
@@ -104,6 +75,9 @@ def setting(results: Results, modality: str) -> Table | None:
     }  # fmt: skip
     cells = pd.DataFrame({"": list(ours), "this study": list(ours.values()), "the paper": theirs[modality]})
     signature = _each([found["signature"] for arm in arms for found in arm.phases()])
-    return Table(
-        f"{modality}_setting", f"The setting: {results.source(modality)}", cells, [f"Scorer: {signature}"], labels=3
-    )
+    notes = [f"Scorer: {signature}"]
+    if (count := results.parts[modality]["extractions"]) > 1:
+        trained = results.parts[modality]["features"]["source"] == "tagging"
+        effect = "each with a CNN10 of its own" if trained else "which can change their last digits"
+        notes.append(f"The runs were made in {count} parts, and the features were extracted anew for each, {effect}.")
+    return Table(f"{modality}_setting", f"The setting: {results.source(modality)}", cells, notes, labels=3)

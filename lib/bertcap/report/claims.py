@@ -1,0 +1,121 @@
+"""From a study's claims and its runs to a verdict on each."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bertcap.report.inference import ALPHA, FEWEST_SEEDS, Difference, Variance, holm, paired_difference, run_variance
+from bertcap.report.results import Arm, Results
+from bertcap.study.schema import Claim
+
+
+@dataclass
+class Finding:
+    name: str
+    modality: str
+    claim: Claim
+    arms: list[Arm]  # those of `claim.arm`, then of `claim.over`
+    by_seed: np.ndarray  # the difference, for each seed that all its arms have run
+    why_not: str | None = None  # why there is no verdict
+    counts: bool = False  # among the tests that Holm's correction is for; so do those that await their runs
+    difference: Difference | None = None
+    p: float | None = None
+    adjusted_p: float | None = None
+    detectable: float | None = None
+
+    @property
+    def null(self) -> float:
+        return self.claim.less_than or 0.0
+
+    @property
+    def verdict(self) -> str:
+        if self.adjusted_p is None:
+            return "no verdict"
+        if self.adjusted_p > ALPHA:
+            return "inconclusive"
+        as_claimed = (self.by_seed.mean() > self.null) == (self.claim.less_than is None)
+        return "supported" if as_claimed else "contradicted"
+
+
+def judge(results: Results) -> list[Finding]:
+    findings = [
+        compare(name, modality, claim, [arm for arm in results.all_arms if arm.modality == modality])
+        for modality, claims in results.claims.items()
+        for name, claim in claims.items()
+    ]
+    family = [finding for finding in findings if finding.counts]
+    for finding in family:
+        if finding.difference and not finding.why_not:
+            finding.p = finding.difference.p_value(finding.null)
+            finding.detectable = finding.difference.detectable(ALPHA / len(family))
+    for finding, adjusted in zip(family, holm([finding.p or 1.0 for finding in family]), strict=True):
+        finding.adjusted_p = adjusted if finding.p else None
+    return findings
+
+
+def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm]) -> Finding:
+    """The claim's difference and its uncertainty, before any test."""
+    known = {arm.name: arm for arm in every_arm if not arm.not_run}
+    if absent := [arm for arm in claim.arm + claim.over if arm not in known]:
+        return Finding(name, modality, claim, [], np.empty(0), f"{' and '.join(absent)} did not run")
+    arms = [known[arm] for arm in claim.arm + claim.over]
+    planned = [seed for seed in arms[0].seeds if all(seed in arm.seeds for arm in arms)]
+    seeds = [seed for seed in planned if all(seed in arm.runs for arm in arms)]
+    finding = Finding(name, modality, claim, arms, np.empty(0), counts=len(planned) >= FEWEST_SEEDS)
+    if not finding.counts:
+        finding.why_not = f"fewer than {FEWEST_SEEDS} seeds"
+    elif seeds != planned:  # testing after every seed would be many chances to be wrong
+        finding.why_not = f"{len(seeds)} of {len(planned)} seeds have run"
+    if not seeds:
+        return finding
+    runs = [arm.runs[seed] for arm in arms for seed in seeds]
+    scores = _test_scores(runs) if claim.measure == "test" else _validation_scores(runs, claim.measure)
+    if scores is None:
+        finding.why_not, finding.counts = "its arms were never validated over the same updates", False
+        return finding
+    weights = np.array([1 / len(claim.arm)] * len(claim.arm) + [-1 / len(claim.over)] * len(claim.over))
+    differences = np.tensordot(weights, scores.reshape(len(arms), len(seeds), -1), 1)  # (seeds, items)
+    finding.by_seed = differences.mean(1)
+    if len(seeds) >= FEWEST_SEEDS:
+        pooled = _pooled(arms, every_arm, weights) if claim.measure == "test" else None
+        finding.difference = paired_difference(differences, pooled)
+    return finding
+
+
+def _final(run: dict[str, Any]) -> dict[str, Any]:
+    return list(run["phases"].values())[-1]
+
+
+def _test_scores(runs: list[dict[str, Any]]) -> np.ndarray:
+    """(runs, items): the final model's CIDEr, joined by id."""
+    by_id = (dict(zip(run["ids"], _final(run)["items"]["CIDEr"], strict=True)) for run in runs)
+    return np.array([[scores[item] for item in runs[0]["ids"]] for scores in by_id])
+
+
+def _validation_scores(runs: list[dict[str, Any]], measure: str) -> np.ndarray | None:
+    """(runs, items): the mean CIDEr over the stretch of cross-entropy training that every run covers.
+
+    It is read where the run with the fewest validations has them, and the other runs are interpolated.
+    """
+    axis = "epoch" if measure == "validation_by_epoch" else "updates"
+    places = [[row[axis] for row in run["history"] if row["phase"] == "xe"] for run in runs]
+    first, last = max(xs[0] for xs in places), min(xs[-1] for xs in places)
+    if first > last:
+        return None
+    grid = min(filter(None, ([x for x in xs if first <= x <= last] for xs in places)), key=len)
+    shares = [[np.interp(grid, xs, one).mean() for one in np.eye(len(xs))] for xs in places]
+    return np.stack([np.dot(share, run["validation_items"]) for share, run in zip(shares, runs, strict=True)])
+
+
+def _pooled(arms: list[Arm], every_arm: list[Arm], weights: np.ndarray) -> Variance | None:
+    """Arms that differ only in their captions tell each other how much a seed matters."""
+    peers = [arm for arm in every_arm if (arm.size, arm.train) == (arms[0].size, arms[0].train) and arm.runs]
+    # Two names for the same settings share their runs, which must count once.
+    peers = list({str(arm.augment): arm for arm in sorted(peers, key=lambda arm: arm in arms)}.values())
+    if not all(arm in peers for arm in arms):
+        return None
+    one_run = run_variance(
+        {(arm.name, seed): _final(run)["corpus"]["CIDEr"] for arm in peers for seed, run in arm.runs.items()}
+    )
+    return Variance(one_run.value * float(weights @ weights), one_run.freedom)

@@ -1,0 +1,79 @@
+"""How far a difference between arms could move with other seeds and other test items (docs/statistics.md)."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+ALPHA, POWER, FEWEST_SEEDS = 0.05, 0.8, 3
+SMALLEST_P = 1e-12
+
+
+class Variance(NamedTuple):
+    value: float
+    freedom: int  # the degrees of freedom of this estimate
+
+
+@dataclass(frozen=True)
+class Difference:
+    mean: float
+    seeds: Variance  # of the mean, from drawing other seeds
+    items: Variance  # and from drawing other items
+
+    def reach(self, alpha: float = ALPHA) -> float:
+        """Half the width of the 1 − alpha interval.
+
+        Each variance gets its own t (Banerjee 1961). Satterthwaite's single t is too narrow with three seeds.
+        """
+        parts = self.seeds, self.items
+        return math.sqrt(sum(part.value * special.stdtrit(part.freedom, alpha / 2) ** 2 for part in parts))
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.mean - self.reach(), self.mean + self.reach()
+
+    def p_value(self, null: float = 0.0) -> float:
+        """Two-sided: the alpha at which the interval just touches `null`."""
+        if not (distance := abs(self.mean - null)):
+            return 1.0
+        if distance >= self.reach(SMALLEST_P):
+            return SMALLEST_P
+        return math.exp(optimize.brentq(lambda x: self.reach(math.exp(x)) - distance, math.log(SMALLEST_P), 0))
+
+    def detectable(self, alpha: float) -> float:
+        """The distance from the null that a test at this level finds four times in five."""
+        return self.reach(alpha) + self.reach(2 * (1 - POWER))
+
+
+def paired_difference(differences: np.ndarray, pooled: Variance | None = None) -> Difference:
+    """From a (seeds, items) array, with seeds and items as crossed random effects.
+
+    `pooled` is a better-founded estimate of the variance of one seed's mean. It never lowers the array's own.
+    """
+    seeds, items = differences.shape
+    mean, by_seed, by_item = differences.mean(), differences.mean(1), differences.mean(0)
+    rest = np.square(differences - by_seed[:, None] - by_item + mean).sum() / ((seeds - 1) * (items - 1))
+    pooled = pooled or Variance(0.0, seeds - 1)
+    of_seeds = max(by_seed.var(ddof=1), pooled.value) / seeds
+    of_items = max(by_item.var(ddof=1) - rest / seeds, 0) / items  # the rest is already in the seeds' spread
+    return Difference(float(mean), Variance(float(of_seeds), pooled.freedom), Variance(float(of_items), items - 1))
+
+
+def run_variance(scores: Mapping[tuple[str, int], float]) -> Variance:
+    """How much a run's score varies beyond its arm's level and its seed's. The keys are (arm, seed)."""
+    factors, values = map(np.array, zip(*scores, strict=True)), np.array(list(scores.values()))
+    design = np.hstack([factor[:, None] == np.unique(factor) for factor in factors]).astype(float)
+    fitted, _, rank, _ = np.linalg.lstsq(design, values, rcond=1e-9)
+    freedom = len(values) - int(rank)
+    return Variance(float(np.square(values - design @ fitted).sum()) / freedom, freedom)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted so that rejecting those under alpha errs anywhere in the family with probability alpha at most."""
+    adjusted, highest = [0.0] * len(p_values), 0.0
+    for rank, position in enumerate(np.argsort(p_values, kind="stable")):
+        adjusted[position] = highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[position]))
+    return adjusted

@@ -1,0 +1,25 @@
+"""The levels that a study's arms reach, in a few sentences. Whether they differ is for its claims."""
+
+from bertcap.report.results import Results
+from bertcap.report.tables import main_arms
+
+
+def levels(results: Results) -> list[str]:
+    sentences = []
+    for modality in results.parts:
+        ran = [arm for arm in results.arms(modality) if arm.runs]
+        plain = next((arm for arm in main_arms(results, modality) if arm.runs and arm.method == "none"), ran[0])
+        best = max(ran, key=lambda arm: arm.mean())
+        text = f"On {results.data_name(modality)}, the test CIDEr is {plain.mean():.1f} for {plain.phrase}"
+        text += "." if best is plain else f", and the highest is {best.mean():.1f}, for {best.phrase}."
+        for control in (arm for arm in ran if arm.train["shuffle_inputs"]):
+            text += f" Given another item's input, {control.model_name} reaches {control.mean():.1f}."
+        sentences.append(text)
+    return sentences
+
+
+def progress(results: Results) -> str | None:
+    """Says so, if the study is not complete."""
+    arms = [arm for arm in results.all_arms if not arm.not_run]
+    done, planned = sum(len(arm.runs) for arm in arms), sum(len(arm.seeds) for arm in arms)
+    return f"This study is under way: {done} of its {planned} runs are done." if done < planned else None

@@ -1,0 +1,27 @@
+"""An executed notebook made fit to share: without this machine's paths, and if need be without the data set."""
+
+import json
+import re
+from pathlib import Path, PurePath
+
+WITHHELD = "Left out, because this study's data may not be redistributed. The copy under work/ has this output."
+PATH_LINE = re.compile(r'^(data_folder|regions|prepared|augmented|trained|results|cache|output) = (".*")$', re.M)
+
+
+def _shortened(line: re.Match[str]) -> str:
+    return f"{line[1]} = {json.dumps('.../' + PurePath(json.loads(line[2])).name.removesuffix('.partial'))}"
+
+
+def shareable(notebook: Path, *, with_data: bool = True) -> bytes:
+    """Unless `with_data`, the outputs of cells tagged `shows-data` are replaced by a note."""
+    content = json.loads(notebook.read_text(encoding="utf-8"))
+    content["metadata"].pop("papermill", None)  # paths and times
+    for number, cell in enumerate(content["cells"]):
+        tags = cell["metadata"].get("tags", [])
+        cell["metadata"] = {key: cell["metadata"][key] for key in cell["metadata"].keys() - {"papermill", "execution"}}
+        if "injected-parameters" in tags:
+            cell["source"] = PATH_LINE.sub(_shortened, "".join(cell["source"])).splitlines(keepends=True)
+            cell["id"] = f"injected-{number}"  # papermill's is random
+        if "shows-data" in tags and not with_data:
+            cell["outputs"] = [{"output_type": "display_data", "data": {"text/plain": WITHHELD}, "metadata": {}}]
+    return (json.dumps(content, indent=1, ensure_ascii=False, sort_keys=True) + "\n").encode()

@@ -1,0 +1,192 @@
+"""Intervals and verdicts, against SciPy, hand-worked cases and simulated studies."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from bertcap.report.claims import judge
+from bertcap.report.inference import holm, paired_difference, run_variance
+from bertcap.report.results import Arm
+from bertcap.study.files import load_study
+from bertcap.study.locations import HOME
+from bertcap.study.schema import Claim
+
+
+def arm(name, scores, planned=None, size="m2", augment=None, **more):
+    """From (seeds, items) test scores."""
+    runs = {
+        seed: {
+            "ids": list(range(len(items))),
+            "phases": {"xe": {"items": {"CIDEr": items.tolist()}, "corpus": {"CIDEr": np.mean(items)}, "style": {}}},
+            **more,
+        }
+        for seed, items in enumerate(scores)
+    }
+    seeds = list(range(planned or len(scores)))
+    return Arm("image", name, None, "m2", seeds, {"is": size}, {"is": augment or name}, {}, runs, None, None)
+
+
+def judged(arms, *claims):
+    named = {str(n): claim if isinstance(claim, Claim) else Claim(says="", **claim) for n, claim in enumerate(claims)}
+    return judge(SimpleNamespace(all_arms=arms, claims={"image": named}))
+
+
+def test_with_seed_noise_alone_it_is_the_paired_t_test():
+    by_seed = np.array([1.0, 2.5, 0.2, 3.1])
+    found, expected = paired_difference(np.tile(by_seed[:, None], 50)), stats.ttest_1samp(by_seed, 0.5)
+    assert found.p_value(0.5) == pytest.approx(expected.pvalue)
+    assert found.interval == pytest.approx(tuple(expected.confidence_interval()))
+
+
+def test_with_item_noise_alone_it_is_the_t_test_over_items():
+    by_item = np.random.default_rng(0).normal(1, 5, 40)
+    assert paired_difference(np.tile(by_item, (3, 1))).p_value() == pytest.approx(stats.ttest_1samp(by_item, 0).pvalue)
+
+
+def test_a_hand_worked_case():
+    # Seed means 3, 4, 5; item means 1, 4, 7; residuals of ±1 in four cells, over four degrees of freedom.
+    found = paired_difference(np.array([[1, 2, 6], [0, 5, 7], [2, 5, 8]]))
+    assert (found.mean, *found.seeds, *found.items) == pytest.approx((4, 1 / 3, 2, (9 - 1 / 3) / 3, 2))
+    assert found.reach() == pytest.approx(4.302653 * (29 / 9) ** 0.5)
+
+
+def test_pooling_two_arms_gives_their_own_paired_variance():
+    a, b = np.random.default_rng(0).normal(size=(2, 5))
+    scores = {(name, seed): x for name, xs in {"a": [*a, 9.0], "b": b}.items() for seed, x in enumerate(xs)}
+    assert run_variance(scores) == pytest.approx(((a - b).var(ddof=1) / 2, 4))  # a's own sixth seed says nothing
+
+
+def test_holm_on_a_hand_worked_case():
+    assert holm([0.01, 0.04, 0.03, 0.005, 0.9]) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.9])
+
+
+@given(st.lists(st.floats(1e-9, 1), min_size=1, max_size=8), st.floats(0.001, 0.5))
+def test_holm_rejects_what_the_step_down_procedure_does(p_values, alpha):
+    ordered, rejected = sorted(p_values), []
+    while ordered and ordered[0] * len(ordered) <= alpha:
+        rejected.append(ordered.pop(0))
+    assert sorted(p for p, adjusted in zip(p_values, holm(p_values), strict=True) if adjusted <= alpha) == rejected
+
+
+@given(st.integers(0, 1000), st.integers(3, 8), st.floats(-3, 3))
+def test_the_interval_holds_the_values_that_the_test_accepts(seed, seeds, null):
+    differences = np.random.default_rng(seed).normal(0, 5, (seeds, 20))
+    found = paired_difference(differences)
+    assert (found.interval[0] < null < found.interval[1]) == (found.p_value(null) > 0.05)
+    assert paired_difference(-differences).p_value(-null) == pytest.approx(found.p_value(null))
+
+
+@pytest.fixture
+def arms():
+    rng = np.random.default_rng(0)
+    levels = {"low": 50, "same": 50, "high": 60}
+    return [arm(name, level + rng.normal(0, 5, (3, 100))) for name, level in levels.items()]
+
+
+def test_each_verdict(arms):
+    claims = [
+        ({"arm": "high", "over": "low"}, "supported"),
+        ({"arm": "low", "over": "high"}, "contradicted"),
+        ({"arm": "same", "over": "low"}, "inconclusive"),
+        ({"arm": "same", "over": "low", "less_than": 8}, "supported"),
+        ({"arm": "high", "over": "low", "less_than": 1}, "contradicted"),
+        ({"arm": "high", "over": ["low", "same"]}, "supported"),
+    ]
+    findings = judged(arms, *(claim for claim, _ in claims))
+    assert [finding.verdict for finding in findings] == [verdict for _, verdict in claims]
+    assert findings[-1].difference.mean == pytest.approx(arms[2].mean() - (arms[0].mean() + arms[1].mean()) / 2)
+
+
+def test_no_verdict_without_three_seeds_or_before_the_last_but_a_waiting_claim_counts(arms):
+    scores = np.random.default_rng(1).normal(90, 5, (3, 100))
+    more = [arm("two", scores[:2], size="a"), arm("some", scores, 8, size="b"), arm("none yet", [], 8, size="b")]
+    more += [arm("others", scores - 40, 8, size="c")]
+    pairs = [("high", "low"), ("two", "low"), ("some", "others"), ("none yet", "low"), ("absent", "low")]
+    first, *rest = judged(arms + more, *({"arm": a, "over": b} for a, b in pairs))
+    assert [(finding.verdict, finding.why_not) for finding in rest] == [
+        ("no verdict", why)
+        for why in ("fewer than 3 seeds", "3 of 8 seeds have run", "0 of 3 seeds have run", "absent did not run")
+    ]
+    assert first.adjusted_p == pytest.approx(3 * first.p)
+
+
+def test_items_are_paired_by_id_and_a_run_under_two_names_counts_once(arms):
+    (before,) = judged(arms, claim := {"arm": "high", "over": "low"})
+    for run in arms[0].runs.values():
+        run["ids"].reverse()
+        run["phases"]["xe"]["items"]["CIDEr"] = run["phases"]["xe"]["items"]["CIDEr"][::-1]
+    twin = arm("twin", [], 3, augment="high")
+    twin.runs = arms[2].runs
+    (after,) = judged([*arms, twin], claim)
+    assert (after.p, after.difference.seeds.freedom) == (pytest.approx(before.p), 4)
+
+
+def test_speed_is_read_by_epoch_or_over_the_updates_that_both_arms_have():
+    def learning(name, per_epoch):  # one point for every ten updates, whatever the arm
+        history = [{"phase": "xe", "epoch": n, "updates": n * per_epoch} for n in range(1, 7)]
+        items = [[row["updates"] / 10] * 2 for row in history]
+        history.append({"phase": "scst", "epoch": 7, "updates": 999})
+        return arm(name, np.zeros((3, 2)), history=history, validation_items=items)
+
+    arms = [learning("plain", 10), learning("long", 25), learning("far", 100)]
+    by_epoch, by_updates, apart = judged(
+        arms,
+        {"arm": "long", "over": "plain", "measure": "validation_by_epoch"},
+        {"arm": "long", "over": "plain", "measure": "validation_by_updates"},
+        {"arm": "far", "over": "plain", "measure": "validation_by_updates"},
+    )
+    assert (by_epoch.difference.mean, by_updates.difference.mean) == pytest.approx((3.5 * 1.5, 0))
+    assert "never validated over the same updates" in apart.why_not
+
+
+def simulated(rng, seeds, noise, items=60, gain=None):
+    """Skewed scores: an item's difficulty × (its luck with the arm + with the run), plus the seed's and the run's."""
+    by_seed, by_item = rng.normal(0, 1, (8, 1)), rng.gamma(2, 35, items)
+    of_run, of_arm, of_cell = noise
+
+    def scores(name):
+        luck = of_arm * (rng.exponential(size=items) - 1) + of_cell * (rng.exponential(size=(seeds[name], items)) - 1)
+        run = rng.normal(0, of_run.get(name, of_run["*"]), (seeds[name], 1))
+        return by_item * (1 + luck) + by_seed[: seeds[name]] + run + (gain or {}).get(name, 0)
+
+    return {name: scores(name) for name in seeds}
+
+
+NOISE = {  # of a run; of an arm on an item; of a run on an item
+    "seeds": ({"*": 10}, 0, 0.1),
+    "items": ({"*": 0}, 0.3, 0.1),
+    "both": ({"*": 3}, 0.3, 0.4),
+    "one unsteady arm": ({"*": 3, "bert_p5": 6}, 0.05, 0.1),
+}
+
+
+@pytest.mark.parametrize("noise", NOISE)
+def test_with_no_true_effect_one_study_in_twenty_at_most_has_a_wrong_verdict(noise):
+    """The flickr8k study's own arms, seeds and claims. Claim 5 is made null by a gain of exactly its bound."""
+    study, planned = load_study(HOME / "params/flickr8k.yml")
+    claims = [claim for claim in study.image.claims.values() if claim.measure == "test"]
+    rng, seeds, trials, wrong = np.random.default_rng(0), {a.name: len(a.seeds) for a in planned}, 400, 0
+    for _ in range(trials):
+        scores = simulated(rng, seeds, NOISE[noise], gain={"bert_d3": 1})
+        findings = judged(
+            [arm(a.name, scores[a.name], size=a.model + str(a.size.model_dump().get("pretrained"))) for a in planned],
+            *claims,
+        )
+        wrong += any(finding.verdict != "inconclusive" for finding in findings)
+    print(f"{noise}: {wrong / trials:.1%}")
+    assert wrong <= stats.binom.ppf(0.95, trials, 0.05)
+
+
+@pytest.mark.parametrize("seeds", [3, 8])
+@pytest.mark.parametrize("noise", ["seeds", "items", "both"])
+def test_intervals_cover_the_truth_and_a_detectable_effect_is_detected(noise, seeds):
+    rng = np.random.default_rng(0)
+    pairs = (simulated(rng, {"a": seeds, "b": seeds}, NOISE[noise], items=200) for _ in range(2000))
+    found = [paired_difference(pair["a"] - pair["b"]) for pair in pairs]
+    assert 0.94 < np.mean([abs(one.mean) < one.reach() for one in found]) < 0.995
+    effect = np.sqrt(np.mean([one.detectable(0.05) ** 2 for one in found]))
+    assert 0.7 < np.mean([one.mean + effect > one.reach() for one in found]) < 0.92
