@@ -1,7 +1,10 @@
 # The audio paper on real recordings, composed into clips whose captions come from templates.
 #   python run_all.py esc10 --data DIR --download      fetches ESC-50 into DIR/esc10
 title: Pre-trained decoders on ESC-10 soundscapes
-note: Ten classes of sound and composed captions say little about AudioCaps.
+note: >-
+  These verdicts say little about AudioCaps. There are ten classes of sound, the captions are composed from templates,
+  and all test clips are mixed from the same 80 recordings. Only BERT_tiny is trained to its plateau. The large decoders
+  get three epochs to its eight, so their claims are about short training, and claims 9a to 9d favour the compact ones.
 seeds: [0, 1, 2]
 threads: 1
 
@@ -14,7 +17,13 @@ audio:
     redistribute: false
     note: The recorded runs used a copy of ESC-10 that was re-encoded as mono Ogg Vorbis.
   features: {channels: 16, frozen: true, tagging_epochs: 12}
-  train: {epochs: 8, warmup_epochs: 2, decay_every: 5, batch_items: 16, max_length: 30}
+  train: {schedule: one_cycle, batch_items: 8, max_length: 26}
+  models:  # docs/studies.md says how these were chosen
+    bert_tiny: {dropout: 0.1, train: {epochs: 8, lr: 1.5e-3}}
+    bert_mini: {dropout: 0.1, train: {epochs: 6, lr: 7e-4}}
+    bert_medium: {dropout: 0.1, train: {epochs: 4, lr: 2.5e-4}}
+    bert_base: &large {dropout: 0.1, train: {epochs: 3, lr: 1e-4}}
+    roberta_base: *large
   arms:
     bert_tiny:
     bert_mini: {model: bert_mini, optional: true}
@@ -28,7 +37,8 @@ audio:
     roberta_base_random: {model: roberta_base, pretrained: false}
     bert_tiny_augmented: {augment: {method: bert}}
     bert_tiny_repeated: {augment: {method: repeat}}
-    bert_tiny_shuffled: {train: {shuffle_inputs: true}}  # hears another clip: what the text alone gives
+    bert_tiny_short: {label: "BERT_tiny, three epochs", train: {epochs: 3}}  # as many updates as the large decoders
+    bert_tiny_shuffled: {train: {shuffle_inputs: true}, seeds: [0]}  # hears another clip: what the text alone gives
   claims:
     8a: {says: Pre-trained BERT_tiny beats a random one, arm: bert_tiny, over: bert_tiny_random, paper: 0.9}
     8b: {says: Pre-trained BERT_mini beats a random one, arm: bert_mini, over: bert_mini_random, paper: 1.4}
@@ -47,5 +57,6 @@ audio:
       arm: [bert_tiny_random, bert_mini_random, bert_medium_random]
       over: [bert_base_random, roberta_base_random]
       paper: 2.8
+    9e: {says: "After three epochs each, BERT_tiny beats the two large decoders", arm: bert_tiny_short, over: [bert_base, roberta_base]}
     10a: {says: Augmented captions beat none, arm: bert_tiny_augmented, over: bert_tiny}
     10b: {says: Augmented captions beat repeated ones, arm: bert_tiny_augmented, over: bert_tiny_repeated}

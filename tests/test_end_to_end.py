@@ -9,6 +9,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
 import nbformat
 import pandas as pd
@@ -162,7 +163,7 @@ def test_exploring_reuses_the_runs_keeps_text_as_text_and_leaves_the_record(smok
 
 def test_data_that_may_not_be_redistributed_stays_out_of_what_is_published(smoke, copy):
     def leaks(results):
-        paths = [path for path in results.rglob("*") if path.suffix not in ("", ".png")]
+        paths = [path for path in results.rglob("*") if path.suffix not in ("", ".png", ".safetensors")]
         text = " ".join(path.read_text() for path in paths if path.relative_to(results).parts[0] != "work")
         assert str(smoke.parents[2]) not in text  # no path of this machine, either way
         written = text.count  # a model may happen to write a training caption, but not with its capital letter
@@ -185,22 +186,26 @@ def test_filling_in_on_another_machine_runs_only_what_is_not_recorded(smoke, cop
         return main(["smoke", "--fill-in", *arguments]), "".join(capsys.readouterr())
 
     monkeypatch.chdir(copy.parents[1])
-    shutil.rmtree(copy / "runs/image-none-seed0")
-    for folder in [*copy.glob("work/[tea]*"), copy / "work/published"]:  # training, evaluation and augmentation
-        shutil.rmtree(folder)
+    shutil.rmtree(copy / "work")
     path = copy / "runs/image-bert-seed0/record.json"
     record = json.loads(path.read_text())
     record["stages"]["train"]["code"]["bertcap.training.loop"] = "older"
     path.write_text(json.dumps(record))
     status, said = fill_in()
     assert (status, "before edits to 'bertcap.training.loop'" in said) == (1, True)
+    study = (HOME / "params/smoke.yml").read_text().replace("    bert_tiny:", "    bert_tiny: {seeds: [0, 1]}")
+    Path("params").mkdir()
+    Path("params/smoke.yml").write_text(study)
     assert fill_in("--accept-code-change")[0] == 0
     assert len(list(copy.glob("work/train-*"))) == 1
-    assert (copy / "scores.csv").read_text() == (smoke / "scores.csv").read_text()
+    assert (copy / "scores.csv").read_text().splitlines()[:-1] == (smoke / "scores.csv").read_text().splitlines()
+    (trunk,) = copy.glob("work/prepare-*/trunk.safetensors")
+    assert trunk.read_bytes() == (smoke / "trunk.safetensors").read_bytes()
+    assert not trunk.with_name("tagging.csv").exists()  # it was not trained again
     assert sorted(os.listdir(copy / "notebooks")) == sorted(os.listdir(smoke / "notebooks"))
     record = json.loads(path.read_text())
     assert record["stages"]["train"]["accepted_code_changes"][0]["changed"] == ["bertcap.training.loop"]
-    assert "3 of them are recorded" in fill_in("--dry-run")[1]
+    assert "4 of them are recorded" in fill_in("--dry-run")[1]
     record["stages"]["prepare"]["sources"] = "other"
     path.write_text(json.dumps(record))
     assert "made from another copy of" in fill_in()[1]

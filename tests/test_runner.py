@@ -128,7 +128,7 @@ def test_runs_go_seed_by_seed(run):
 
 def test_filling_in_records_each_run_as_it_ends_though_a_later_one_fails(run):
     write = "from bertcap.storage import write_json\nfor name in names: write_json(Path(output, f'{name}.json'), name, "
-    write_notebook("01", f"{PREPARE}\nnames = 'features', 'audit'\n{write} {{'about': None}})")
+    write_notebook("01", f"{PREPARE}\nnames = 'features', 'audit'\n{write} {{'about': {{'source': 'regions'}}}})")
     write_notebook("03", "assert settings['epochs'] == 1")
     write_notebook("05", f"names = ['evaluation']\n{write} {{}})")
     assert main(["s", "--fill-in"]) == 1

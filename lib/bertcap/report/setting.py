@@ -77,7 +77,5 @@ def setting(results: Results, modality: str) -> Table | None:
     signature = _each([found["signature"] for arm in arms for found in arm.phases()])
     notes = [f"Scorer: {signature}"]
     if (count := results.parts[modality]["extractions"]) > 1:
-        trained = results.parts[modality]["features"]["source"] == "tagging"
-        effect = "each with a CNN10 of its own" if trained else "which can change their last digits"
-        notes.append(f"The runs were made in {count} parts, and the features were extracted anew for each, {effect}.")
+        notes.append(f"The features were extracted {count} times for these runs, and can differ in their last digits.")
     return Table(f"{modality}_setting", f"The setting: {results.source(modality)}", cells, notes, labels=3)

@@ -27,6 +27,7 @@ class Stage:
     sources: list[Path] = field(default_factory=list)  # files and folders that it reads, from outside the study
     places: dict[str, Any] = field(default_factory=dict)  # parameters that only say where things are
     facts: dict[str, Any] = field(default_factory=dict)  # about this machine; the result depends on them
+    given: list[Path] = field(default_factory=list)  # files of its own that it starts with, from an earlier execution
     alone: bool = False  # every other stage waits for it, so it may take all the cores
 
     @cached_property

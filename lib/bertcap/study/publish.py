@@ -11,7 +11,7 @@ from bertcap.storage import as_json, replacing
 from bertcap.study import records
 from bertcap.study.locations import HOME, example_places, examples_file, find_notebook, slug
 from bertcap.study.plan import Plan, PlannedRun, Stage
-from bertcap.study.recorded import run_record
+from bertcap.study.recorded import TRUNK, run_record
 from bertcap.study.redaction import shareable
 
 
@@ -84,6 +84,9 @@ def publish_runs(plan: Plan, name: str, overrides: list[str], out: Path, waiting
     files: dict[str, bytes] = {}
     for run, record in done.items():
         files |= _run_files(plan, run, out) | {f"runs/{run.name}/record.json": as_json("record", record).encode()}
+        trunk = (out if run.recorded else run.train.inputs["prepared"].folder) / TRUNK
+        if record["features"]["source"] == "tagging" and TRUNK not in files and trunk.exists():
+            files[TRUNK] = trunk.read_bytes()
     files["study.json"] = as_json("study", _described(plan, name, overrides, done)).encode()
     _publish(files, out, plan.work / f"published/runs-{slug(out.name)}.txt")
     _put(examples_file(out), json.dumps(_examples(runs)).encode())

@@ -10,6 +10,7 @@ from bertcap.study import records
 from bertcap.study.plan import Plan, PlannedRun
 
 PROVENANCE = "parameters code output versions commit date threads seconds accepted_code_changes".split()
+TRUNK = "trunk.safetensors"  # published if the study trained it, so that every machine's runs hear through the same one
 
 
 def run_record(run: PlannedRun, out: Path) -> records.Record:
@@ -55,6 +56,11 @@ def keep_recorded(plan: Plan, out: Path, *, accept_code: bool) -> None:
                 made |= {"code": records.stage_code(stage)}
                 made["accepted_code_changes"].append(change)
         run.recorded = record
+        if record["features"]["source"] == "tagging" and (out / TRUNK).exists():
+            prepared = run.train.inputs["prepared"]
+            prepared.given = [out / TRUNK]
+            if (here := prepared.folder / TRUNK).exists() and here.read_bytes() != (out / TRUNK).read_bytes():
+                other_files.append(here)
     redo = "run without --fill-in to redo them, or give another --out"
     if other_files:
         raise InputError(f"the runs in {out} were made from another copy of {other_files[0]}; {redo}")

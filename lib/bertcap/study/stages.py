@@ -107,5 +107,7 @@ def _start(stage: Stage, options: Options, inputs: dict[str, str]) -> records.Re
         shutil.rmtree(stage.partial, ignore_errors=True)
     record = started | {"accepted_code_changes": accepted if resumable else []}
     write_json(stage.partial / records.STARTED, "record", record)
+    for path in stage.given:
+        shutil.copyfile(path, stage.partial / path.name)
     (stage.partial / records.PROGRESS).write_text("starting")
     return record
