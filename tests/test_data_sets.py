@@ -150,6 +150,19 @@ def test_media_past_the_limits_is_refused(tmp_path):
             read(tmp_path / name)
 
 
+def test_siglip_gives_its_own_pooled_vector_at_any_picture_size(tmp_path):
+    small = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.SiglipConfig(text_config=small, vision_config=small | {"image_size": 64})
+    (model := transformers.SiglipModel(config).eval()).save_pretrained(tmp_path)
+    picture = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
+    Image.fromarray(picture).save(tmp_path / "a.png")
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0] * 3, "image_std": [1] * 3}))
+    (ours,) = ImageEncoder(ImageFeatures(backbone=str(tmp_path), pixels=32, grid=2), "cpu")([tmp_path / "a.png"])
+    with torch.no_grad():
+        theirs = model.vision_model(torch.tensor(picture).permute(2, 0, 1)[None] / 255, interpolate_pos_encoding=True)
+    assert np.allclose(ours, torch.cat([theirs.pooler_output, theirs.last_hidden_state[0]]), atol=1e-5)
+
+
 @pytest.mark.parametrize(("backbone", "width"), [("facebook/dinov2-small", 384), ("microsoft/resnet-50", 2048)])
 def test_features_are_the_backbones_own_output_pooled(tmp_path, backbone, width):
     pixels = np.random.default_rng(0).integers(256, size=(112, 112, 3), dtype=np.uint8)

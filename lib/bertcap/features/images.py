@@ -1,5 +1,6 @@
 """Photos to vectors, by a frozen pre-trained backbone: one for the whole picture, then a pooled grid."""
 
+import inspect
 import json
 import math
 import os
@@ -62,14 +63,22 @@ class ImageEncoder:
     @torch.no_grad()
     def _vectors(self, pictures: np.ndarray) -> np.ndarray:
         x = (torch.from_numpy(pictures).to(self.device).permute(0, 3, 1, 2) / 255 - self.mean) / self.std
+        # ViT, CLIP and SigLIP take pictures of another size than their own only when asked to.
+        resizing = {"interpolate_pos_encoding": True}
+        if not resizing.keys() <= inspect.signature(self.backbone.forward).parameters.keys():
+            resizing = {}
         with autocast(self.device):
-            hidden = self.backbone(pixel_values=x).last_hidden_state.float()
+            output = self.backbone(pixel_values=x, **resizing)
+        hidden = output.last_hidden_state.float()
         if hidden.dim() == 4:  # a convolutional map, (B, width, side, side)
             cells, whole = hidden, hidden.mean((2, 3))
         else:  # tokens: any class and register tokens come before the patches
             side = math.isqrt(hidden.shape[1])
             cells = hidden[:, -side * side :].mT.unflatten(2, (side, side))
-            whole = hidden[:, 0] if hidden.shape[1] > side * side else hidden.mean(1)
+            if hidden.shape[1] > side * side:
+                whole = hidden[:, 0]
+            else:  # SigLIP pools by attention
+                whole = hidden.mean(1) if output.get("pooler_output") is None else output.pooler_output.float()
         grid = F.adaptive_avg_pool2d(cells, self.settings.grid).flatten(2).mT
         return torch.cat([whole[:, None], grid], 1).cpu().numpy()
 

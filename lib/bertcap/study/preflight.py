@@ -124,6 +124,7 @@ def _bytes_needed(stage: Stage) -> float:
         files = [Path(regions, name) for name in files_under(Path(regions))] or [Path(regions)]
         return sum(path.stat().st_size for path in files) if not given["data"]["items"] else items * 4 * 2048 * 40
     if given["modality"] == "image":
-        return items * 4 * (1 + features["grid"] ** 2) * (2048 if "resnet" in features["backbone"] else 384)
+        width = 2048 if "resnet" in features["backbone"] else 384 if "small" in features["backbone"] else 768
+        return items * 4 * (1 + features["grid"] ** 2) * width
     composed = 64_000 * given["data"]["seconds"] if given["data"]["layout"] == "soundscapes" else 0
     return items * (composed + 4 * 64 * features["seconds"] * 32_000 / features["hop"])
