@@ -32,16 +32,16 @@ image:
     bert_decoder: {model: bert_tiny}
   claims:
     1: {says: BERT augmentation beats none, arm: bert, over: none}
-    2: {says: It beats repeating the captions unchanged, arm: bert, over: repeated}
-    3: {says: It beats synonyms, arm: bert, over: synonym}
+    2: {says: BERT augmentation beats repeating the captions unchanged, arm: bert, over: repeated}
+    3: {says: BERT augmentation beats synonyms, arm: bert, over: synonym}
     4a: {says: p = 0.1 beats p = 0.3, arm: bert, over: bert_p3}
     4b: {says: p = 0.1 beats p = 0.5, arm: bert, over: bert_p5}
     5: {says: d = 3 adds less than one point over d = 2, arm: bert_d3, over: bert, less_than: 1}
     6a: {says: BERT augmentation helps AoANet, arm: aoanet_bert, over: aoanet_none}
     6b: {says: BERT augmentation helps X-LAN, arm: xlan_bert, over: xlan_none}
-    7a: {says: It speeds up training per epoch, arm: bert, over: none, measure: validation_by_epoch}
+    7a: {says: Augmentation speeds up training per epoch, arm: bert, over: none, measure: validation_by_epoch}
     # The learning rate follows each run's own length, so only `repeated` has the same rate at the same update.
-    7b: {says: It speeds up training per update, arm: bert, over: repeated, measure: validation_by_updates}
+    7b: {says: Augmentation speeds up training per update, arm: bert, over: repeated, measure: validation_by_updates}
 
 audio:
   data: {layout: soundscapes, items: [600, 40, 50], seconds: 3}

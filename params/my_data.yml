@@ -26,8 +26,8 @@ image:
     # bert_quarter: {train: {train_fraction: 0.25}, augment: {method: bert}}
   claims:  # each gets a verdict; write them down before you see any scores (docs/statistics.md)
     1: {says: BERT augmentation beats none, arm: bert, over: none}
-    2: {says: It beats repeating the captions unchanged, arm: bert, over: repeated}
-    3: {says: It beats synonyms, arm: bert, over: synonym}
+    2: {says: BERT augmentation beats repeating the captions unchanged, arm: bert, over: repeated}
+    3: {says: BERT augmentation beats synonyms, arm: bert, over: synonym}
 
 # audio:
 #   data:

@@ -25,12 +25,12 @@ image:
     nlpaug: {augment: {method: bert, engine: nlpaug}}
   claims:
     1: {says: BERT augmentation beats none, arm: bert, over: none, paper: 2.7}
-    2: {says: It beats repeating the captions unchanged, arm: bert, over: repeated}
-    3: {says: It beats synonyms, arm: bert, over: synonym, paper: 1.4}
+    2: {says: BERT augmentation beats repeating the captions unchanged, arm: bert, over: repeated}
+    3: {says: BERT augmentation beats synonyms, arm: bert, over: synonym, paper: 1.4}
     4a: {says: p = 0.1 beats p = 0.3, arm: bert, over: bert_p3, paper: 3.4}
     4b: {says: p = 0.1 beats p = 0.5, arm: bert, over: bert_p5, paper: 2.3}
     5: {says: d = 3 adds less than one point over d = 2, arm: bert_d3, over: bert, less_than: 1, paper: -1.6}
     6a: {says: BERT augmentation helps AoANet, arm: aoanet_bert, over: aoanet_none, paper: 2.5}
     6b: {says: BERT augmentation helps X-LAN, arm: xlan_bert, over: xlan_none, paper: 2.5}
-    7a: {says: It speeds up training per epoch, arm: bert, over: none, measure: validation_by_epoch}
-    7b: {says: It speeds up training per update, arm: bert, over: none, measure: validation_by_updates}
+    7a: {says: Augmentation speeds up training per epoch, arm: bert, over: none, measure: validation_by_epoch}
+    7b: {says: Augmentation speeds up training per update, arm: bert, over: none, measure: validation_by_updates}

@@ -18,7 +18,7 @@ image:
     bert: {augment: {method: bert}}
   claims:
     1: {says: BERT augmentation beats none, arm: bert, over: none}
-    2: {says: It speeds up training per update, arm: bert, over: none, measure: validation_by_updates}
+    2: {says: Augmentation speeds up training per update, arm: bert, over: none, measure: validation_by_updates}
 
 audio:
   data: {layout: soundscapes, items: [24, 4, 4], seconds: 2}
