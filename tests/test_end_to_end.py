@@ -123,13 +123,17 @@ def test_a_runs_captions_can_be_taken_elsewhere(smoke):
     )
 
 
-def test_the_report_is_rebuilt_from_recorded_scores_alone(smoke, copy):
+def test_the_report_is_rebuilt_from_recorded_scores_alone(smoke, copy, capsys):
     for name in ("work", "tables", "figures"):
         shutil.rmtree(copy / name)
     bertcap(copy.parents[1], "smoke", "--only", "report")
     assert all(path.read_text() == (copy / "tables" / path.name).read_text() for path in (smoke / "tables").iterdir())
     assert (copy / "figures/image_figure1_by_p.png").exists()
     assert not list(copy.glob("work/train-*"))
+    withheld = (HOME / "params/smoke.yml").read_text().replace("data: {", "data: {redistribute: false, ")
+    (copy.parent / "smoke.yml").write_text(withheld)
+    assert main([str(copy.parent / "smoke.yml"), "--out", str(copy.parent), "--only", "report"]) == 1
+    assert "still shows its data" in capsys.readouterr().err
 
 
 def test_exploring_reuses_the_runs_keeps_text_as_text_and_leaves_the_record(smoke, copy):
@@ -175,6 +179,7 @@ def test_data_that_may_not_be_redistributed_stays_out_of_what_is_published(smoke
     assert len(leaks(smoke)) > 20
     study = (HOME / "params/smoke.yml").read_text().replace("data: {", "data: {redistribute: false, ")
     (copy.parents[1] / "smoke.yml").write_text(study)
+    shutil.rmtree(copy / "work/published")
     assert "to run" not in bertcap(copy.parents[1], "smoke.yml", "--out", copy.parent)
     assert leaks(copy) == []
     assert not list(copy.glob("figures/image_figure[45]*"))

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from bertcap.data.files import files_under
-from bertcap.storage import as_json, replacing
+from bertcap.errors import InputError
+from bertcap.storage import as_json, read_json, replacing
 from bertcap.study import records
 from bertcap.study.locations import HOME, example_places, examples_file, find_notebook, slug
 from bertcap.study.plan import Plan, PlannedRun, Stage
@@ -89,7 +90,18 @@ def publish_runs(plan: Plan, name: str, overrides: list[str], out: Path, waiting
             files[TRUNK] = trunk.read_bytes()
     files["study.json"] = as_json("study", _described(plan, name, overrides, done)).encode()
     _publish(files, out, plan.work / f"published/runs-{slug(out.name)}.txt")
+    if plan.study.image and not plan.study.image.data.redistribute:
+        for path in out.glob("figures/image_figure[45]_*"):  # even if the list of what was published is gone
+            path.unlink()
     _put(examples_file(out), json.dumps(_examples(runs)).encode())
+
+
+def check_withheld(plan: Plan, out: Path) -> None:
+    """A report from the recorded scores alone cannot take a data set out of the notebooks that were published."""
+    for modality, recorded in read_json(out / "study.json", "study")["parts"].items():
+        part = plan.study.parts.get(modality)
+        if part and recorded["data"]["redistribute"] and not part.data.redistribute:
+            raise InputError(f"{out} still shows its data; to take that out, run the study without --only")
 
 
 def _examples(runs: list[PlannedRun]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from bertcap.study.graph import run_graph
 from bertcap.study.machine import default_jobs
 from bertcap.study.plan import KINDS, Plan, Stage
 from bertcap.study.preflight import check_needs, check_scoring
-from bertcap.study.publish import publish_report, publish_runs, report_stage
+from bertcap.study.publish import check_withheld, publish_report, publish_runs, report_stage
 from bertcap.study.recorded import keep_recorded
 from bertcap.study.records import load_record, why_rerun
 from bertcap.study.stages import Options, Outcome
@@ -179,6 +179,7 @@ def _report(plan: Plan, request: Request, options: Options, screen: Screen, curr
     elif not (out / "study.json").exists():
         raise InputError(f"{out} holds no scores to report on; run the study without --only")
     else:
+        check_withheld(plan, out)
         screen.say("  The report uses the recorded scores; the runs themselves are not here, or not up to date.")
     stage = report_stage(plan, out)
     _run(list(_survey([stage], options, dry=False)[0]), {}, options, screen)
