@@ -216,6 +216,15 @@ def test_filling_in_on_another_machine_runs_only_what_is_not_recorded(smoke, cop
     assert "made from another copy of" in fill_in()[1]
 
 
+def test_the_runs_that_have_finished_can_be_recorded_and_reported(copy, monkeypatch):
+    monkeypatch.chdir(copy.parents[1])
+    forget_training(copy)
+    shutil.rmtree(copy / "runs")
+    assert main(["smoke", "--fill-in", "--only", "report"]) == 0
+    assert pd.read_csv(copy / "scores.csv")["arm"].tolist() == ["bert", "bert_tiny"]
+    assert "under way: 2 of its 3 runs are done" in (copy / "README.md").read_text()
+
+
 def test_interrupted_twice_and_restarted_at_once_it_gives_the_same_scores(smoke, copy):
     trained, children, seen = forget_training(copy), [], None
     checkpoint = trained.with_suffix(".partial") / "checkpoint.safetensors"

@@ -77,7 +77,7 @@ def run_study(request: Request, screen: Screen) -> Plan:
     sizes = {"arm": len(plan.arms), "run": len(plan.runs)}
     counts = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in sizes.items())
     screen.say(f"Study {request.file.stem}: {counts}, {where}", "bold")
-    if request.fill_in and request.only != "report" and not plan.problems:
+    if fill_in := request.fill_in and not plan.problems:
         keep_recorded(plan, request.results, accept_code=request.accept_code_change)
         screen.say(f"  {sum(bool(run.recorded) for run in plan.runs)} of them are recorded already, and are kept.")
     if request.only != "report":  # first without downloads or writes, to name everything that is missing at once
@@ -85,6 +85,7 @@ def run_study(request: Request, screen: Screen) -> Plan:
     if request.dry_run:
         screen.say("Nothing is missing. Nothing was run.")
         return plan
+    publish = partial(publish_runs, plan, request.file.stem, request.overrides, request.results)
     with _locked(request.home):
         if request.only == "report":
             check_scoring(plan, fetch=False)
@@ -93,13 +94,16 @@ def run_study(request: Request, screen: Screen) -> Plan:
                 check_needs(
                     plan, [stage for run in plan.runs if run.arm.optional and (stage := run.train) in todo], fetch=False
                 )
-            current = not plan.problems and not todo.keys() & plan.stages()
+            waiting = todo.keys() & plan.stages()
+            some_done = any(run.recorded or not (run.not_run or run.evaluate in waiting) for run in plan.runs)
+            current = not plan.problems and (not waiting or (fill_in and some_done))
         else:
             todo, kept = _check(plan, request, options, screen, fetch=True)
-            publish = partial(publish_runs, plan, request.file.stem, request.overrides, request.results)
-            _run(list(todo), kept, options, screen, publish if request.fill_in and not request.only else None)
-            current = True
+            _run(list(todo), kept, options, screen, publish if fill_in and not request.only else None)
+            current, waiting = True, set()
         if request.only in (None, "report"):
+            if current:
+                publish(waiting)
             _report(plan, request, replace(options, scheduler=None), screen, current)
     screen.say(f"Finished in {duration(time.monotonic() - began)}.")
     return plan
@@ -174,11 +178,9 @@ def _run(
 def _report(plan: Plan, request: Request, options: Options, screen: Screen, current: bool) -> None:
     """Unless the work folder is `current`, the report is rebuilt from the scores that were published."""
     out = request.results
-    if current:
-        publish_runs(plan, request.file.stem, request.overrides, out)
-    elif not (out / "study.json").exists():
+    if not (out / "study.json").exists():
         raise InputError(f"{out} holds no scores to report on; run the study without --only")
-    else:
+    if not current:
         check_withheld(plan, out)
         screen.say("  The report uses the recorded scores; the runs themselves are not here, or not up to date.")
     stage = report_stage(plan, out)
