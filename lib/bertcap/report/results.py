@@ -89,9 +89,9 @@ class Arm:
         """Its title, for use within a sentence."""
         if self.label or self.is_control:
             return f"“{self.title()}”"
-        return self.model_name.replace(", random", " from a random start") + (
-            " without augmentation" if self.method == "none" else f" with augmentation ({self.augmentation})"
-        )
+        captions = {"none": "without augmentation", "repeat": "with repeated captions"}
+        model = self.model_name.replace(", random", " from a random start")
+        return f"{model} {captions.get(self.method, f'with augmentation ({self.augmentation})')}"
 
     def phases(self, phase: str | None = None) -> list[dict[str, Any]]:
         """Each run's results after `phase`; by default, those of its final model."""

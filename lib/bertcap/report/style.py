@@ -10,6 +10,7 @@ import matplotlib as mpl
 import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
+from PIL import Image
 
 from bertcap.report.formats import markdown_text
 
@@ -47,6 +48,9 @@ def entitle(figure: Figure, title: str) -> Figure:
 def png(figure: Figure) -> bytes:
     picture = BytesIO()
     figure.savefig(picture, format="png", dpi=130, metadata={"Software": None})
+    if not any(axes.images for axes in figure.axes):  # lines and text need few colours, and take a third of the room
+        drawn, picture = Image.open(picture).convert("RGB"), BytesIO()
+        drawn.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(picture, "PNG", optimize=True)
     return picture.getvalue()
 
 

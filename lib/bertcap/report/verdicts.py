@@ -151,7 +151,9 @@ def forest(results: Results, findings: list[Finding]) -> Figure | None:
     axes.tick_params(left=False)
     axes.spines["left"].set_visible(False)
     intervals = any(finding.difference for finding in findings)
-    mean = Line2D([], [], marker="o", color=style.BLACK, linestyle="-" if intervals else "none")
+    mean = Line2D([], [], marker="o", color=style.BLACK)
+    if not intervals:
+        mean.set(linestyle="none", markerfacecolor="white")
     keys = {"mean, with its 95% interval" if intervals else "mean (too few seeds for an interval)": mean}
     keys["one seed"] = Line2D([], [], color=style.BLACK, **SEED)
     if any(finding.claim.less_than is not None for finding in findings):
