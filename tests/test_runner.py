@@ -13,6 +13,7 @@ from bertcap.study.cli import main
 from bertcap.study.code import code_used
 from bertcap.study.locations import HOME
 from bertcap.study.machine import share_of_machine
+from bertcap.study.redaction import shareable
 
 pytestmark = pytest.mark.slow
 STUDY = """
@@ -142,6 +143,15 @@ def test_a_second_run_on_the_same_folder_is_refused(run, capsys, monkeypatch):
     with FileLock("results/s/work/locks/study"):
         assert run() == (1, [])
     assert "another run is using" in capsys.readouterr().err
+
+
+def test_a_tag_added_after_a_run_still_withholds_its_output(tmp_path):
+    cell = nbformat.v4.new_code_cell("corpus", outputs=[nbformat.v4.new_output("stream", text="A secret")])
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "ran.ipynb")
+    cell.metadata.tags = ["shows-data"]
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "source.ipynb")
+    assert b"A secret" in shareable(tmp_path / "ran.ipynb")
+    assert b"A secret" not in shareable(tmp_path / "ran.ipynb", tmp_path / "source.ipynb")
 
 
 def test_each_stage_gets_its_own_gpu(monkeypatch):

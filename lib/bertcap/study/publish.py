@@ -71,11 +71,11 @@ def _run_files(plan: Plan, run: PlannedRun, out: Path) -> dict[str, bytes]:
         for stage in (run.stages if run.seed == run.arm.seeds[0] else [])
     }
     with_data = plan.study.parts[run.arm.modality].data.redistribute
-    if run.recorded:
-        kept = {name: shareable(out / name, with_data=with_data) for name in notebooks if (out / name).exists()}
-        return kept | {scores: (out / scores).read_bytes()}
-    made = {name: shareable(stage.folder / records.NOTEBOOK, with_data=with_data) for name, stage in notebooks.items()}
-    return made | {scores: (run.evaluate.folder / "evaluation.json").read_bytes()}
+    files = {scores: (out / scores if run.recorded else run.evaluate.folder / "evaluation.json").read_bytes()}
+    for name, stage in notebooks.items():
+        if (executed := out / name if run.recorded else stage.folder / records.NOTEBOOK).exists():
+            files[name] = shareable(executed, None if with_data else stage.notebook)
+    return files
 
 
 def publish_runs(plan: Plan, name: str, overrides: list[str], out: Path, waiting: Container[Stage] = ()) -> None:

@@ -12,9 +12,15 @@ def _shortened(line: re.Match[str]) -> str:
     return f"{line[1]} = {json.dumps('.../' + PurePath(json.loads(line[2])).name.removesuffix('.partial'))}"
 
 
-def shareable(notebook: Path, *, with_data: bool = True) -> bytes:
-    """Unless `with_data`, the outputs of cells tagged `shows-data` are replaced by a note."""
-    content = json.loads(notebook.read_text(encoding="utf-8"))
+def shareable(notebook: Path, withhold_as_in: Path | None = None) -> bytes:
+    """Given the notebook's source, the outputs of cells tagged `shows-data` are replaced by a note.
+
+    The source's tags count too, since adding a tag does not execute a notebook again.
+    """
+    content, withheld = json.loads(notebook.read_text(encoding="utf-8")), set()
+    if withhold_as_in:
+        cells = content["cells"] + json.loads(withhold_as_in.read_text(encoding="utf-8"))["cells"]
+        withheld = {cell.get("id") for cell in cells if "shows-data" in cell["metadata"].get("tags", [])}
     content["metadata"].pop("papermill", None)  # paths and times
     for number, cell in enumerate(content["cells"]):
         tags = cell["metadata"].get("tags", [])
@@ -22,6 +28,6 @@ def shareable(notebook: Path, *, with_data: bool = True) -> bytes:
         if "injected-parameters" in tags:
             cell["source"] = PATH_LINE.sub(_shortened, "".join(cell["source"])).splitlines(keepends=True)
             cell["id"] = f"injected-{number}"  # papermill's is random
-        if "shows-data" in tags and not with_data:
+        if cell.get("id") in withheld:
             cell["outputs"] = [{"output_type": "display_data", "data": {"text/plain": WITHHELD}, "metadata": {}}]
     return (json.dumps(content, indent=1, ensure_ascii=False, sort_keys=True) + "\n").encode()
