@@ -1,5 +1,6 @@
 """A study as a graph of notebook runs: prepare → augment → train → evaluate."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -83,6 +84,10 @@ class Plan:
         """Every stage up to the kind `last`: seed by seed, and each after its inputs."""
         ordered = dict.fromkeys(s for run in self.runs if not (run.not_run or run.recorded) for s in run.stages)
         return [stage for stage in ordered if KINDS.index(stage.kind) <= KINDS.index(last)]
+
+    def done(self, waiting: Container[Stage]) -> list[PlannedRun]:
+        """The runs that have scores while these stages are still to come."""
+        return [run for run in self.runs if run.recorded or not (run.not_run or run.evaluate in waiting)]
 
     def _add(self, kind: str, title: str, number: str, settings: dict[str, Any], **rest: Any) -> Stage:
         stage = Stage(kind, title, find_notebook(number, self.file), self.work, {}, **rest)

@@ -80,7 +80,7 @@ def _run_files(plan: Plan, run: PlannedRun, out: Path) -> dict[str, bytes]:
 
 def publish_runs(plan: Plan, name: str, overrides: list[str], out: Path, waiting: Container[Stage] = ()) -> None:
     """Write study.json, runs/ and notebooks/, for the runs that are not `waiting`. The report reads the first two."""
-    runs = [run for run in plan.runs if run.recorded or not (run.not_run or run.evaluate in waiting)]
+    runs = plan.done(waiting)
     done = {run: run.recorded or run_record(run, out) for run in runs}
     files: dict[str, bytes] = {}
     for run, record in done.items():

@@ -95,8 +95,7 @@ def run_study(request: Request, screen: Screen) -> Plan:
                     plan, [stage for run in plan.runs if run.arm.optional and (stage := run.train) in todo], fetch=False
                 )
             waiting = todo.keys() & plan.stages()
-            some_done = any(run.recorded or not (run.not_run or run.evaluate in waiting) for run in plan.runs)
-            current = not plan.problems and (not waiting or (fill_in and some_done))
+            current = not plan.problems and (not waiting or (fill_in and bool(plan.done(waiting))))
         else:
             todo, kept = _check(plan, request, options, screen, fetch=True)
             _run(list(todo), kept, options, screen, publish if fill_in and not request.only else None)
