@@ -93,7 +93,7 @@ def test_model_equals_its_equations(equations):
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this PyTorch has no oneDNN")
 @pytest.mark.parametrize(("rows", "inputs", "outputs"), [(200, 300, 64), (200, 32, 900)])
 def test_onednn_linear_equals_pytorchs(monkeypatch, rows, inputs, outputs):
-    monkeypatch.setattr(layers, "prefers_onednn", lambda: True)
+    monkeypatch.setattr(layers, "onednn_from", lambda: 0)
     torch.manual_seed(0)
     tensors = [
         torch.randn(shape, requires_grad=True) for shape in [(2, rows // 2, inputs), (outputs, inputs), (outputs,)]

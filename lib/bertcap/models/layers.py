@@ -1,5 +1,6 @@
 """Linear maps, dropout, top-k and sampling, with the same results as PyTorch's and less of a CPU's time."""
 
+import math
 import os
 import platform
 from functools import cache
@@ -15,14 +16,18 @@ SMALL_PRODUCT = 3_000_000  # multiplications; below this, oneDNN's call costs mo
 
 
 @cache
-def prefers_onednn() -> bool:
-    """On AMD processors MKL, PyTorch's default, leaves AVX-512 unused. oneDNN does not, and is twice as fast."""
+def onednn_from() -> float:
+    """The number of weights from which a layer is faster in oneDNN than in MKL, PyTorch's default.
+
+    On AMD processors MKL leaves AVX-512 unused, and where there is none it is still the slower on BERT-sized layers.
+    """
     if chosen := os.environ.get("BERTCAP_ONEDNN"):
-        return chosen == "1"
+        return 0 if chosen == "1" else math.inf
     info = Path("/proc/cpuinfo")
     amd = "AuthenticAMD" in (info.read_text() if info.exists() else platform.processor())
-    wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return amd and wide and torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    if not (amd and torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")):
+        return math.inf
+    return 0 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 500_000
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -51,7 +56,8 @@ class _OneDnnLinear(torch.autograd.Function):
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if x.numel() * len(weight) < SMALL_PRODUCT or not x.is_cpu or x.dtype != torch.float32 or not prefers_onednn():
+    small = x.numel() * len(weight) < SMALL_PRODUCT or weight.numel() < onednn_from()
+    if small or not x.is_cpu or x.dtype != torch.float32:
         return F.linear(x, weight, bias)
     rows = x.reshape(-1, x.shape[-1]).contiguous()
     product = _OneDnnLinear.apply if torch.is_grad_enabled() else _product
