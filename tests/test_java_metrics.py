@@ -130,3 +130,16 @@ def test_corenlp_from_an_archive_must_have_its_checksum(tmp_path, monkeypatch, c
         else:
             with pytest.raises(InputError, match=r"pinned checksum.*BERTCAP_CORENLP"):
                 stanford.corenlp_jars()
+
+
+def test_mavens_own_error_is_passed_on(tmp_path, monkeypatch):
+    maven = tmp_path / "mvn"
+    maven.write_text("#!/bin/sh\necho '[WARNING] slow'; echo '[ERROR] no certificate'; echo '[ERROR] help'; exit 1\n")
+    maven.chmod(0o755)
+    monkeypatch.setenv("BERTCAP_CACHE", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("BERTCAP_CORENLP", raising=False)
+    with serving({}) as (address, _):
+        monkeypatch.setattr(stanford, "ARCHIVE", f"{address}/absent.zip")
+        with pytest.raises(InputError, match=r"Maven failed: \[ERROR\] no certificate;"):
+            stanford.corenlp_jars()

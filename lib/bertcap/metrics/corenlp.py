@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -66,8 +65,15 @@ def corenlp_jars() -> list[Path]:
 def _from_maven(scratch: Path) -> None:
     for artifact, _, _ in JARS.values():
         command = ["-q", "-B", "dependency:copy", f"-Dartifact={artifact}", f"-DoutputDirectory={scratch}"]
-        with suppress(subprocess.TimeoutExpired):  # `_adopt` reports what did not arrive
-            subprocess.run([shutil.which("mvn") or "mvn", *command], cwd=scratch, capture_output=True, timeout=3600)
+        try:
+            ended = subprocess.run(
+                [shutil.which("mvn") or "mvn", *command], cwd=scratch, capture_output=True, timeout=3600
+            )
+        except subprocess.TimeoutExpired:
+            raise Unavailable("Maven did not finish within an hour") from None
+        if ended.returncode:
+            lines = (ended.stdout + ended.stderr).decode(errors="replace").strip().splitlines() or ["no message"]
+            raise Unavailable(f"Maven failed: {next((line for line in lines if 'ERROR' in line), lines[-1])[:500]}")
 
 
 def _from_stanford(scratch: Path) -> None:
