@@ -1,5 +1,6 @@
 """The smoke study through the real command, notebooks and kernels."""
 
+import gzip
 import json
 import os
 import re
@@ -168,7 +169,8 @@ def test_exploring_reuses_the_runs_keeps_text_as_text_and_leaves_the_record(smok
 def test_data_that_may_not_be_redistributed_stays_out_of_what_is_published(smoke, copy):
     def leaks(results):
         paths = [path for path in results.rglob("*") if path.suffix not in ("", ".png", ".safetensors")]
-        text = " ".join(path.read_text() for path in paths if path.relative_to(results).parts[0] != "work")
+        paths = [path for path in paths if path.relative_to(results).parts[0] != "work"]
+        text = b" ".join((gzip.decompress if p.suffix == ".gz" else bytes)(p.read_bytes()) for p in paths).decode()
         assert str(smoke.parents[2]) not in text  # no path of this machine, either way
         written = text.count  # a model may happen to write a training caption, but not with its capital letter
         return [mark for mark in ["data:image/jpeg", "data:audio", "<del", "<image ", *captions] if written(mark)]

@@ -7,11 +7,11 @@ import pandas as pd
 
 from bertcap.data.corpus import load_corpus
 from bertcap.errors import InputError
-from bertcap.storage import read_json
+from bertcap.storage import RUN_SCORES, read_json
 
 
 def _folders(run: Path) -> dict[str, str]:
-    if not (run / "evaluation.json").exists():
+    if not (run / RUN_SCORES).exists():
         raise InputError(f"{run} is not a run's folder; those are under results/<study>/runs/")
     return read_json(run / "record.json", "record")["folders"]
 
@@ -35,7 +35,7 @@ def run_captions(run_folder: str | os.PathLike[str], which: str) -> pd.DataFrame
     run = Path(run_folder)
     corpus = load_corpus(stage_folder(run, "prepare"))[["id", "file", "split", "caption"]]
     if which == "predictions":
-        evaluation = read_json(run / "evaluation.json", "evaluation")
+        evaluation = read_json(run / RUN_SCORES, "evaluation")
         items = corpus.drop_duplicates("id").set_index("id").loc[evaluation["ids"]]
         return items.assign(caption=list(evaluation["phases"].values())[-1]["captions"]).reset_index()
     if "augment" not in _folders(run):

@@ -1,9 +1,11 @@
 """Files that are whole or absent, and that say which format they are in."""
 
+import gzip
 import hashlib
 import json
 import os
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,6 +26,8 @@ FORMATS = {
     "study": 1,
     "training": 1,
 }
+RUN_SCORES = "evaluation.json.gz"  # in a run's published folder; a quarter of the size, for studies kept in git
+TRUNK = "trunk.safetensors"  # CNN10's weights, beside the features, the models and the results that rest on them
 
 
 @contextmanager
@@ -56,10 +60,11 @@ def write_json(path: Path, kind: str, content: dict[str, Any], *, indent: int | 
 
 def read_json(path: Path, kind: str) -> dict[str, Any]:
     try:
-        content = json.loads(path.read_text(encoding="utf-8"))
+        stored = path.read_bytes()
+        content = json.loads(gzip.decompress(stored) if path.suffix == ".gz" else stored)
     except FileNotFoundError:
         raise InputError(f"{path} does not exist") from None
-    except ValueError as error:
+    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged ({error}); run the study again to rebuild it") from None
     if not isinstance(content, dict) or content.pop("kind", None) != kind:
         raise InputError(f"{path} is not a bertcap {kind} file")

@@ -17,9 +17,8 @@ from bertcap.models.cnn10 import CNN10, load_panns
 from bertcap.models.logmel import log_mel
 from bertcap.progress import batches_of
 from bertcap.settings import AudioFeatures
+from bertcap.storage import TRUNK
 from bertcap.tensorfiles import load_weights, save_weights
-
-TRUNK = "trunk.safetensors"
 
 
 def clip_log_mel(path: Path, settings: AudioFeatures) -> np.ndarray:

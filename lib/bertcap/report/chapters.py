@@ -68,7 +68,8 @@ def sound_views(waveform: np.ndarray, rate: int, spectrograms: Mapping[str, np.n
     top.plot(np.arange(len(waveform))[::8] / rate, waveform[::8], color=style.BLUE, linewidth=0.4)
     top.set(title="Waveform", ylabel="amplitude")
     for axes, (title, values) in zip(rest, spectrograms.items(), strict=True):
-        axes.imshow(values.T, origin="lower", aspect="auto", extent=(0, seconds, 0, values.shape[1]), cmap="magma")
+        extent = (0, seconds, 0, values.shape[1])
+        axes.imshow(values.T, origin="lower", aspect="auto", extent=extent, cmap="magma", interpolation="nearest")
         axes.set(title=title, ylabel="mel band")
     rest[-1].set_xlabel("seconds")
     return figure

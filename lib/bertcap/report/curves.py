@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bertcap.report import style
 from bertcap.report.results import Arm, Results
-from bertcap.report.tables import PAPER_AUGMENTATION, decoders, main_arms
+from bertcap.report.tables import PAPER_AUGMENTATION, audio_augmentation_arms, decoders, main_arms
 
 LABELS = {"val_loss": "validation loss per token", "train_loss": "training loss per token"}
 
@@ -109,8 +109,7 @@ def by_decoder(results: Results) -> Figure | None:
 
 
 def audio_by_method(results: Results) -> Figure | None:
-    arms = main_arms(results, "audio")
-    return compare(results, "Sounds, by augmentation", arms) if len(arms) > 1 else None
+    return compare(results, "Sounds, by augmentation", audio_augmentation_arms(results))
 
 
 def by_amount(results: Results, modality: str) -> Figure | None:

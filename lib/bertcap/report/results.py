@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -12,7 +13,7 @@ from bertcap import presets
 from bertcap.metrics.style import STYLE_MEASURES
 from bertcap.report import style
 from bertcap.settings import METRICS
-from bertcap.storage import read_json
+from bertcap.storage import RUN_SCORES, read_json
 from bertcap.study.schema import Claim
 
 DATA_NAMES = {
@@ -79,7 +80,8 @@ class Arm:
         return name + (", random" if self.is_bert and not self.size["pretrained"] else "")
 
     def title(self, model: bool = True, augmentation: bool = True) -> str:
-        words = [self.model_name] * model + [self.augmentation] * augmentation
+        plain_decoder = model and self.is_bert and self.method == "none"  # its name says all
+        words = [self.model_name] * model + [self.augmentation] * (augmentation and not plain_decoder)
         words += ["shuffled inputs"] * self.train["shuffle_inputs"]
         words += [f"{self.train['train_fraction']:.0%} of the data"] * (self.train["train_fraction"] < 1)
         return self.label or "; ".join(words)
@@ -129,8 +131,7 @@ class Results:
         self.all_arms = []
         for arm in study["arms"]:
             runs = {
-                seed: read_json(folder / "runs" / name / "evaluation.json", "evaluation")
-                for name, seed in arm["runs"].items()
+                seed: read_json(folder / "runs" / name / RUN_SCORES, "evaluation") for name, seed in arm["runs"].items()
             }
             self.all_arms.append(Arm(**arm | {"runs": runs}))
         for modality in self.parts:
@@ -138,13 +139,16 @@ class Results:
 
     @staticmethod
     def _tell_apart(arms: list[Arm]) -> None:
+        """Where arms differ only in a setting that titles and colours leave out."""
         titles = [arm.title() for arm in arms]
+        kinds = [(arm.model_name, arm.augmentation, arm.is_control) for arm in arms]
+        spare = cycle(reversed(style.FURTHER))  # the decoders' colours come from the other end
         for number, arm in enumerate(arms):
             usual = COLOURS.get(arm.model if arm.is_bert and arm.method == "none" else arm.augmentation)
-            if titles.count(arm.title()) > 1:  # they differ in some setting that titles leave out
-                usual = usual if titles.index(arm.title()) == number else None
+            first = kinds.index(kinds[number]) == number and not arm.is_control
+            arm.colour = usual if usual and first else next(spare)
+            if titles.count(arm.title()) > 1:
                 arm.label = f"{arm.title()} ({arm.name})"
-            arm.colour = usual if usual and not arm.is_control else style.FURTHER[-1 - number % len(style.FURTHER)]
 
     def arms(self, modality: str) -> list[Arm]:
         return [arm for arm in self.all_arms if arm.modality == modality and modality in self.parts]

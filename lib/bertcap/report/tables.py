@@ -154,21 +154,32 @@ def table_iii(results: Results) -> Table | None:
     return score_table(results, "audio_table3", title, _decoder_rows(decoders(results, True)), "III")
 
 
+def _twins(arm: Arm, candidates: list[Arm]) -> list[Arm]:
+    """Those that were trained as it was, if there are any."""
+    return [other for other in candidates if other.train == arm.train] or candidates
+
+
 def table_iv(results: Results) -> Table | None:
-    random = {arm.model for arm in decoders(results, False)}
-    arms = sorted(
-        (arm for arm in decoders(results) if arm.model in random),
-        key=lambda arm: [a.model for a in decoders(results)].index(arm.model),
-    )
-    return score_table(
-        results, "audio_table4", "Table IV. Pre-trained against random decoders", _decoder_rows(arms), "IV"
-    )
+    arms: list[Arm] = []
+    for random in decoders(results, False):
+        arms += [*_twins(random, [arm for arm in decoders(results, True) if arm.model == random.model]), random]
+    rows = _decoder_rows(list(dict.fromkeys(arms)))
+    return score_table(results, "audio_table4", "Table IV. Pre-trained against random decoders", rows, "IV")
+
+
+def audio_augmentation_arms(results: Results) -> list[Arm]:
+    """The augmented arms, each after its unaugmented twin."""
+    arms: list[Arm] = []
+    for augmented in (arm for arm in results.arms("audio") if arm.method != "none" and not arm.is_control):
+        plain = [
+            a for a in results.arms("audio") if (a.method, a.size, a.is_control) == ("none", augmented.size, False)
+        ]
+        arms += [*_twins(augmented, plain), augmented]
+    return list(dict.fromkeys(arms))
 
 
 def augmented_audio(results: Results) -> Table | None:
-    arms = [arm for arm in results.arms("audio") if not arm.is_control]
-    sizes = [arm.size for arm in arms if arm.method != "none"]
-    rows = [(arm.title(), arm) for arm in arms if arm.size in sizes]
+    rows = [(arm.title(), arm) for arm in audio_augmentation_arms(results)]
     return score_table(results, "audio_augmented", "Augmented captions for sounds", rows)
 
 

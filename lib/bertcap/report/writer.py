@@ -18,11 +18,14 @@ from bertcap.storage import write_text
 class Writer:
     def __init__(self, results: Results, folder: Path) -> None:
         self.results, self.folder, self.findings = results, folder, judge(results)
+        self.noted: set[str] = set()
 
     def table(self, table: Table | None, otherwise: str = "") -> None:
+        """The page gives each note once. A saved table keeps all of its own, since it may be read alone."""
         if table:
             table.save(self.folder / "tables")
-            display(table)
+            display(replace(table, notes=[note for note in table.notes if note not in self.noted]))
+            self.noted.update(table.notes)
         else:
             style.say(otherwise, absent=True)
 

@@ -1,5 +1,6 @@
 """From the git-ignored work folder to the files that a reader opens."""
 
+import gzip
 import json
 from collections.abc import Container
 from contextlib import suppress
@@ -8,11 +9,11 @@ from typing import Any
 
 from bertcap.data.files import files_under
 from bertcap.errors import InputError
-from bertcap.storage import as_json, read_json, replacing
+from bertcap.storage import RUN_SCORES, TRUNK, as_json, read_json, replacing
 from bertcap.study import records
 from bertcap.study.locations import HOME, example_places, examples_file, find_notebook, slug
 from bertcap.study.plan import Plan, PlannedRun, Stage
-from bertcap.study.recorded import TRUNK, run_record
+from bertcap.study.recorded import run_record
 from bertcap.study.redaction import shareable
 
 
@@ -65,13 +66,16 @@ def _described(plan: Plan, name: str, overrides: list[str], done: dict[PlannedRu
 
 def _run_files(plan: Plan, run: PlannedRun, out: Path) -> dict[str, bytes]:
     """Its scores and, for an arm's first seed, its executed notebooks."""
-    scores = f"runs/{run.name}/evaluation.json"
+    scores = f"runs/{run.name}/{RUN_SCORES}"
     notebooks = {
         f"notebooks/{stage.notebook.stem}-{run.arm.modality if stage.kind == 'prepare' else run.name}.ipynb": stage
         for stage in (run.stages if run.seed == run.arm.seeds[0] else [])
     }
     with_data = plan.study.parts[run.arm.modality].data.redistribute
-    files = {scores: (out / scores if run.recorded else run.evaluate.folder / "evaluation.json").read_bytes()}
+    if run.recorded:
+        files = {scores: (out / scores).read_bytes()}
+    else:
+        files = {scores: gzip.compress((run.evaluate.folder / "evaluation.json").read_bytes(), mtime=0)}
     for name, stage in notebooks.items():
         if (executed := out / name if run.recorded else stage.folder / records.NOTEBOOK).exists():
             files[name] = shareable(executed, None if with_data else stage.notebook)

@@ -5,12 +5,11 @@ from functools import cache
 from pathlib import Path
 
 from bertcap.errors import InputError, listing
-from bertcap.storage import read_json
+from bertcap.storage import RUN_SCORES, TRUNK, read_json
 from bertcap.study import records
 from bertcap.study.plan import Plan, PlannedRun
 
 PROVENANCE = "parameters code output versions commit date threads seconds accepted_code_changes".split()
-TRUNK = "trunk.safetensors"  # published if the study trained it, so that every machine's runs hear through the same one
 
 
 def run_record(run: PlannedRun, out: Path) -> records.Record:
@@ -42,7 +41,7 @@ def keep_recorded(plan: Plan, out: Path, *, accept_code: bool) -> None:
     other_code: set[str] = set()
     for run in plan.runs:
         folder = out / "runs" / run.name
-        if not (folder / "evaluation.json").exists() or not (folder / records.RECORD).exists():
+        if not (folder / RUN_SCORES).exists() or not (folder / records.RECORD).exists():
             continue
         record = read_json(folder / records.RECORD, "record")
         if Path(record["folders"]["evaluate"]).name != run.evaluate.key:  # which names all earlier stages too
@@ -56,7 +55,7 @@ def keep_recorded(plan: Plan, out: Path, *, accept_code: bool) -> None:
                 made |= {"code": records.stage_code(stage)}
                 made["accepted_code_changes"].append(change)
         run.recorded = record
-        if record["features"]["source"] == "tagging" and (out / TRUNK).exists():
+        if record["features"]["source"] == "tagging" and (out / TRUNK).exists():  # every machine uses the same one
             prepared = run.train.inputs["prepared"]
             prepared.given = [out / TRUNK]
             if (here := prepared.folder / TRUNK).exists() and here.read_bytes() != (out / TRUNK).read_bytes():

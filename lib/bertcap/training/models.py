@@ -9,12 +9,12 @@ import torch
 
 from bertcap.data.store import FeatureStore
 from bertcap.devices import choose_device
-from bertcap.features.sounds import TRUNK, load_trunk
+from bertcap.features.sounds import load_trunk
 from bertcap.models.bert_decoder import BertCaptioner
 from bertcap.models.build import new_captioner
 from bertcap.models.interface import Captioner
 from bertcap.settings import AudioFeatures, BertSize, Size, Train
-from bertcap.storage import write_json
+from bertcap.storage import TRUNK, write_json
 from bertcap.training.vocabulary import Vocabulary
 
 

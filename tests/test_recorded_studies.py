@@ -1,0 +1,69 @@
+"""What is committed under results/ opens, follows from its runs, and matches the study files."""
+
+import subprocess
+
+import pandas as pd
+import pytest
+
+from bertcap.report import tables, verdicts
+from bertcap.report.claims import judge
+from bertcap.report.results import Results
+from bertcap.study.files import load_study
+from bertcap.study.locations import HOME
+
+RECORDED = [name for name in ("demo", "esc10", "flickr8k") if (HOME / "results" / name / "study.json").exists()]
+
+
+@pytest.fixture(scope="module", params=RECORDED)
+def study(request):
+    return Results(HOME / "results" / request.param)
+
+
+@pytest.fixture(scope="module")
+def committed():
+    if not (HOME / ".git").exists():
+        pytest.skip("this copy is not a git clone")
+    names = subprocess.check_output(["git", "ls-files", "-z", "results"], cwd=HOME, text=True).split("\0")
+    return [HOME / name for name in names if (HOME / name).is_file()]
+
+
+def test_the_scores_and_verdicts_follow_from_the_runs(study):
+    assert pd.read_csv(study.folder / "scores.csv")["CIDEr"].tolist() == pytest.approx(
+        [sum(found["items"]["CIDEr"]) / len(found["captions"]) for arm in study.all_arms for found in arm.phases()],
+        abs=0.01,
+    )
+    again, saved = verdicts.table(study, judge(study)).values, pd.read_csv(study.folder / "tables/verdicts.csv")
+    assert again["verdict"].tolist() == saved["verdict"].tolist()
+    for column in ("difference", "low", "high"):
+        assert again[column].astype(float).tolist() == pytest.approx(saved[column].tolist(), abs=1e-3, nan_ok=True)
+
+
+def test_the_study_file_still_has_the_settings_and_claims_that_were_run(study):
+    stated, arms = load_study(HOME / f"params/{study.name}.yml")
+    assert {modality: part.claims for modality, part in stated.parts.items()} == study.claims
+    assert [(arm.name, list(arm.seeds)) for arm in arms] == [(arm.name, arm.seeds) for arm in study.all_arms]
+    for now, then in zip(arms, study.all_arms, strict=True):
+        for key in ("size", "augment", "train"):
+            assert getattr(now, key) == type(getattr(now, key))(**getattr(then, key))
+
+
+def test_they_stay_under_25_megabytes(committed):
+    assert 0 < sum(path.stat().st_size for path in committed) < 25e6
+
+
+def test_the_real_studies_hold_no_photo_and_no_recording(committed):
+    real = [path for path in committed if path.relative_to(HOME / "results").parts[0] != "demo"]
+    marks = [b"data:audio", b"data:image/jpeg", b"<image ", b"<del "]
+    assert real
+    assert not [path for path in real if path.match("*_figure[45]_*") or any(m in path.read_bytes() for m in marks)]
+
+
+def test_a_shorter_schedule_is_nobodys_twin_and_has_its_own_colour():
+    esc10 = Results(HOME / "results/esc10")
+    augmented = [arm.name for arm in tables.audio_augmentation_arms(esc10)]
+    assert augmented == ["bert_tiny", "bert_tiny_augmented", "bert_tiny_repeated"]
+    assert tables.table_iv(esc10).cells[""][:3].tolist() == [
+        f"CNN10 + BERT_{name}" for name in ("tiny", "tiny, random", "mini")
+    ]
+    colours = [arm.colour for arm in tables.decoders(esc10, pretrained=True)]
+    assert len(set(colours)) == len(colours) == 6
