@@ -2,18 +2,21 @@
 
 import json
 import os
+import threading
 from pathlib import Path
 
 import nbformat
 import pytest
 from filelock import FileLock
 
-from bertcap.study import runner
+from bertcap.study import graph, runner
 from bertcap.study.cli import main
 from bertcap.study.code import code_used
 from bertcap.study.locations import HOME
 from bertcap.study.machine import share_of_machine
+from bertcap.study.plan import Stage
 from bertcap.study.redaction import shareable
+from bertcap.study.stages import Options, Outcome
 
 pytestmark = pytest.mark.slow
 STUDY = """
@@ -125,6 +128,25 @@ def test_runs_go_seed_by_seed(run):
     write_notebook("03", "open('order.txt', 'a').write(f\"{seed}{settings['epochs']} \")")
     assert run("--set", "seeds=[5, 3, 4]", "--jobs", "1")[0] == 0
     assert Path("order.txt").read_text().split() == ["51", "52", "31", "32", "41", "42"]
+
+
+def test_a_core_trains_rather_than_wait_for_another_stages_bert_predictions(tmp_path, monkeypatch):
+    def stage(kind, name):
+        return Stage(kind, name, tmp_path, tmp_path, {"settings": {"method": "bert"}, "name": name})
+
+    def run_stage(stage, _options):
+        if stage.title == "first":
+            assert trained.wait(60)
+        ended.append(stage.title)
+        if stage.title == "train":
+            trained.set()
+        return Outcome("done")
+
+    trained, ended = threading.Event(), []
+    monkeypatch.setattr(graph, "run_stage", run_stage)
+    stages = [stage("augment", "first"), stage("augment", "second"), stage("train", "train")]
+    assert len(graph.run_graph(stages, {}, Options(jobs=2), lambda *_: None)) == 3
+    assert ended[0] == "train"
 
 
 def test_filling_in_records_each_run_as_it_ends_though_a_later_one_fails(run):

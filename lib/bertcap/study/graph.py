@@ -32,11 +32,12 @@ def run_graph(
     if options.scheduler:
         _on_cluster(graph, options.scheduler, report)
     else:
-        _locally(graph, options.jobs, report)
+        _locally(graph, options.jobs, report, {stage.key for stage in todo if stage.shares_predictions})
     return outcomes
 
 
-def _locally(graph: dict[str, Any], jobs: int, report: Callable[..., None]) -> None:
+def _locally(graph: dict[str, Any], jobs: int, report: Callable[..., None], rivals: set[str]) -> None:
+    """In the graph's order, except that while one of the `rivals` runs, the others yield to any other work."""
     import dask.threaded
     from dask.callbacks import Callback
 
@@ -45,14 +46,16 @@ def _locally(graph: dict[str, Any], jobs: int, report: Callable[..., None]) -> N
     turns = {key: -turn for turn, key in enumerate(graph)}
 
     def in_order(_graph: Any, state: dict[str, Any]) -> None:
-        state["ready"].sort(key=turns.__getitem__)  # Dask takes the last, so the first seeds end first
+        later = set() if rivals.isdisjoint(state["running"]) else rivals
+        state["ready"].sort(key=lambda key: (key not in later, turns[key]))  # Dask takes the last
 
     def after(key: Any, outcome: Outcome, _graph: Any, state: dict[str, Any], _worker: Any) -> None:
         report(key, outcome)
         in_order(_graph, state)
 
     kernels.stopping.clear()
-    with ThreadPoolExecutor(jobs) as pool, Callback(start_state=in_order, posttask=after):  # threads wait for kernels
+    ordering = Callback(start_state=in_order, pretask=lambda _key, *rest: in_order(*rest), posttask=after)
+    with ThreadPoolExecutor(jobs) as pool, ordering:  # threads wait for kernels
         try:
             dask.threaded.get(graph, list(graph), pool=pool)
         except BaseException:

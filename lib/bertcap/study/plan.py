@@ -46,6 +46,11 @@ class Stage:
         """Where it runs. Only a stage that succeeds takes the place of `folder`."""
         return self.work / f"{self.key}.partial"
 
+    @property
+    def shares_predictions(self) -> bool:
+        """Such stages take turns at one cache, so a second at the same time would mostly wait."""
+        return self.kind == "augment" and self.parameters["settings"]["method"] == "bert"
+
     def __str__(self) -> str:
         return f"{self.kind} {self.title}"
 
