@@ -23,7 +23,7 @@ audio:
     bert_mini: {dropout: 0.1, train: {epochs: 6, lr: 7e-4}}
     bert_medium: {dropout: 0.1, train: {epochs: 4, lr: 2.5e-4}}
     bert_base: &large {dropout: 0.1, train: {epochs: 3, lr: 1e-4}}
-    roberta_base: *large
+    roberta_base: {<<: *large, keep_offset: true}  # without it, pre-trained RoBERTa does not learn in three epochs
   arms:
     bert_tiny:
     bert_mini: {model: bert_mini, optional: true}

@@ -52,6 +52,22 @@ def test_random_compact_decoders_need_no_checkpoint_of_their_own(name, parameter
         assert sum(p.numel() for p in build_model(name, pretrained=False).decoder.parameters()) == parameters
 
 
+@torch.no_grad()
+def test_roberta_survives_its_new_norms_only_if_they_keep_the_offset():
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model_folder("roberta-base"))
+    tokens = tokenizer(["a dog barks and then a baby cries while the rain falls"], return_tensors="pt")["input_ids"]
+    untouched = transformers.AutoModelForCausalLM.from_pretrained(model_folder("roberta-base"), is_decoder=True)
+    theirs = untouched.eval()(tokens).logits.argmax(-1)
+
+    def agreement(keep_offset):
+        torch.manual_seed(0)
+        model = build_model("roberta_base", feature_size=8, keep_offset=keep_offset).eval()
+        return (model(torch.zeros(1, 5, 8), tokens).argmax(-1) == theirs).float().mean().item()
+
+    assert agreement(False) < 0.2
+    assert agreement(True) > 0.6
+
+
 def test_a_random_decoder_has_none_of_the_weights():
     assert build_model("bert_tiny", pretrained=False).decoder.words.weight.std().item() == pytest.approx(0.02, abs=1e-3)
 

@@ -152,6 +152,7 @@ class BertSize(Settings):
     width: Annotated[int, Number, Field(ge=64, multiple_of=64)] | None = None
     tokenizer: str | None = None
     dropout: Rate = 0.2
+    keep_offset: bool = Field(False, exclude_if=lambda on: not on)  # where it is off, stages keep their keys
 
     @property
     def source(self) -> str:

@@ -73,6 +73,16 @@ def load_pretrained(decoder: BertDecoder, checkpoint: str) -> None:
     decoder.load_state_dict({name: found[name] for name in wanted}, strict=False)
 
 
+@torch.no_grad()
+def keep_offset(decoder: BertDecoder) -> None:
+    """Let each new norm put back the mean that it takes from the norm before it.
+
+    RoBERTa's feed-forward layers rest on that mean, about 0.1. Without it they lose all that they had learnt.
+    """
+    for layer in decoder.layers:
+        layer.get_parameter("cross.norm.bias").fill_(layer.get_parameter("own.norm.bias").mean())
+
+
 def _tensors(folder: Path) -> dict[str, Tensor]:
     try:
         if files := sorted(folder.glob("model*.safetensors")):

@@ -5,7 +5,7 @@ from typing import Any
 from bertcap.errors import InputError
 from bertcap.models.aoanet import AoANet
 from bertcap.models.bert_decoder import BertCaptioner, BertShape
-from bertcap.models.bert_weights import bert_shape, load_pretrained
+from bertcap.models.bert_weights import bert_shape, keep_offset, load_pretrained
 from bertcap.models.cnn10 import CNN10
 from bertcap.models.interface import Captioner
 from bertcap.models.m2 import M2Transformer
@@ -52,6 +52,8 @@ def new_captioner(
         model = BertCaptioner(shape or bert_shape(size), feature_size, trunk)
         if size.pretrained and shape is None:
             load_pretrained(model.decoder, size.checkpoint)
+            if size.keep_offset:
+                keep_offset(model.decoder)
         return model
     if isinstance(size, M2Size):
         return M2Transformer(size, vocab_size, feature_size, max_length)
