@@ -5,6 +5,7 @@ note: >-
   These verdicts say little about AudioCaps. There are ten classes of sound, the captions are composed from templates,
   and all test clips are mixed from the same 80 recordings. Only BERT_tiny is trained to its plateau. The large decoders
   get three epochs to its eight, so their claims are about short training, and claims 9a to 9d favour the compact ones.
+  Pre-trained RoBERTa_base starts its new norms with an offset that the paper does not mention, and fails to learn without.
 seeds: [0, 1, 2]
 threads: 1
 
