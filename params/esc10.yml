@@ -8,6 +8,7 @@ note: >-
   Pre-trained RoBERTa_base starts its new norms with an offset that the paper does not mention, and fails to learn without.
 seeds: [0, 1, 2]
 threads: 1
+cpu_precision: bf16
 
 audio:
   data:

@@ -6,6 +6,7 @@ note: >-
   113,287 photos, is a finding about this setting and not a refutation.
 seeds: [0, 1, 2]
 threads: 1
+cpu_precision: bf16
 
 image:
   data:
@@ -13,7 +14,7 @@ image:
     folder: flickr8k
     redistribute: false
     note: The recorded runs used a copy whose photos were squashed to 224 × 224 beforehand.
-  features: {backbone: facebook/dinov2-small, pixels: 224, grid: 4}
+  features: {backbone: google/siglip-base-patch16-224, pixels: 224, grid: 3}
   train: {epochs: 8, schedule: one_cycle, lr: 1.5e-3, batch_items: 10, scst_epochs: 2, scst_lr: 5e-5, forbid_unknown: true}
   models:
     m2: {width: 128, heads: 4, encoder_layers: 3, decoder_layers: 1, memory_slots: 16}

@@ -222,7 +222,7 @@ def test_both_phases_run_in_mixed_precision(name, device, tmp_path, monkeypatch)
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("no CUDA GPU")
     if device == "cpu":  # the same casts as on a GPU
-        monkeypatch.setattr("bertcap.devices.working_dtype", lambda *_: torch.bfloat16)
+        monkeypatch.setenv("BERTCAP_CPU_PRECISION", "bf16")
     baseline = "beam_mean" if name == "m2" else "greedy"
     settings, captions, validate = toy_task(tmp_path, epochs=4, lr=1e-2, scst_epochs=1, scst_baseline=baseline)
     history = loop.train(

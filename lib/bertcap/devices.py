@@ -21,8 +21,11 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def working_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
-    if device.type != "cuda" or precision == "fp32":
+    if precision == "fp32":
         return torch.float32
+    if device.type != "cuda":
+        asked = device.type == "cpu" and os.environ.get("BERTCAP_CPU_PRECISION") == "bf16"
+        return torch.bfloat16 if asked else torch.float32
     if precision == "auto":
         precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     return torch.bfloat16 if precision == "bf16" else torch.float16

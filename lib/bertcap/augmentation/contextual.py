@@ -3,10 +3,12 @@
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from bertcap.augmentation.edits import Edit, Pick, Word, edit_for
 from bertcap.augmentation.masked_lm import masked_lm
 from bertcap.augmentation.predictions import PredictionCache, row_type
+from bertcap.devices import working_dtype
 from bertcap.hub import folder_identity
 from bertcap.models.layers import largest
 from bertcap.settings import Augment
@@ -17,7 +19,8 @@ class Contextual:
         self.settings, self.batch_size = settings, batch_size
         self.lm = masked_lm(settings.model, device)
         self.top_k = min(settings.top_k, len(self.lm.words))
-        self.cache = PredictionCache(cache and cache / folder_identity(self.lm.folder), self.top_k)
+        rounded = "" if working_dtype(self.lm.device, self.lm.precision) == torch.float32 else "-bf16"
+        self.cache = PredictionCache(cache and cache / f"{folder_identity(self.lm.folder)}{rounded}", self.top_k)
         self.numbers: dict[str, int] = {}  # one number for all the tokens that spell a word
         self.spelling = np.array(
             [self.numbers.setdefault(word.casefold(), len(self.numbers)) for word in self.lm.words]

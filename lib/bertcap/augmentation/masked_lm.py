@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from bertcap.augmentation.edits import Word, is_word
-from bertcap.devices import choose_device
+from bertcap.devices import autocast, choose_device
 from bertcap.errors import InputError
 from bertcap.hub import model_folder
 from bertcap.models.layers import use_fast_linear
@@ -26,6 +26,7 @@ class MaskedLM:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self.name, self.folder, self.device = name, model_folder(name), choose_device(device)
+        self.precision = "auto" if self.device.type == "cpu" else "fp32"  # a GPU has no need to round the logits
         try:
             self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(self.folder)
         except (OSError, ValueError) as error:
@@ -109,7 +110,9 @@ class MaskedLM:
             last = base.encoder.layer[-1].attention.output
             hooks.append(last.register_forward_pre_hook(lambda _, inputs: tuple(map(at_mask, inputs))))
         try:
-            return self.model(input_ids=ids.to(self.device), attention_mask=real.to(self.device)).logits[:, 0]
+            with autocast(self.device, self.precision):
+                output = self.model(input_ids=ids.to(self.device), attention_mask=real.to(self.device))
+            return output.logits[:, 0].float()
         finally:
             for hook in hooks:
                 hook.remove()

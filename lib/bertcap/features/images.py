@@ -57,7 +57,7 @@ class ImageEncoder:
     def __call__(self, paths: Sequence[Path]) -> Iterator[np.ndarray]:
         """(1 + grid², width) for each photo."""
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            for batch in batches_of(paths, 8 if self.device.type == "cpu" else 128, "features"):
+            for batch in batches_of(paths, 32 if self.device.type == "cpu" else 128, "features"):
                 yield from self._vectors(np.stack(list(pool.map(self.pixels, batch))))
 
     @torch.no_grad()

@@ -57,7 +57,7 @@ class _OneDnnLinear(torch.autograd.Function):
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     small = x.numel() * len(weight) < SMALL_PRODUCT or weight.numel() < onednn_from()
-    if small or not x.is_cpu or x.dtype != torch.float32:
+    if small or not x.is_cpu or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
         return F.linear(x, weight, bias)
     rows = x.reshape(-1, x.shape[-1]).contiguous()
     product = _OneDnnLinear.apply if torch.is_grad_enabled() else _product

@@ -1,4 +1,4 @@
-"""How many stages run at once, and the threads and GPU that each one gets."""
+"""How many stages run at once, and the threads, precision and GPU that each one gets."""
 
 import os
 import shutil
@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 
 import psutil
 
@@ -42,10 +43,18 @@ def default_jobs(threads: int | None, device: str) -> int:
     return max(1, min(cores() // threads, room)) if threads else 1
 
 
+def cpu_precision(asked: str) -> str:
+    """bf16 only where the processor has instructions for it. Elsewhere it is emulated, and far slower than fp32."""
+    info = Path("/proc/cpuinfo")
+    flags = info.read_text().split() if info.exists() else []
+    return asked if {"avx512_bf16", "amx_bf16"}.intersection(flags) else "fp32"
+
+
 @contextmanager
-def share_of_machine(threads: int, jobs: int, device: str) -> Iterator[dict[str, str]]:
+def share_of_machine(threads: int, jobs: int, device: str, precision: str) -> Iterator[dict[str, str]]:
     """The environment of one stage's kernel. It holds the least busy GPU meanwhile."""
-    variables = ALLOCATOR | {"BERTCAP_DEVICE": device, "TOKENIZERS_PARALLELISM": "false"}
+    variables = ALLOCATOR | {"BERTCAP_DEVICE": device, "BERTCAP_CPU_PRECISION": precision}
+    variables["TOKENIZERS_PARALLELISM"] = "false"
     variables |= dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads))
     if threads * jobs > cores():  # idle threads must sleep, not spin, or they starve the other stages
         variables |= {"OMP_WAIT_POLICY": "passive", "KMP_BLOCKTIME": "0"}

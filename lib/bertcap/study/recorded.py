@@ -25,7 +25,8 @@ def run_record(run: PlannedRun, out: Path) -> records.Record:
         "audit": read_json(prepared / "audit.json", "audit"),
         "edits": copies and read_json(copies.folder / "summary.json", "augmented"),
         "stages": {
-            kind: {key: record[key] for key in PROVENANCE} | {"sources": record["sources"]["hash"]}
+            kind: {key: record[key] for key in PROVENANCE}
+            | {"sources": record["sources"]["hash"], "cpu_precision": record.get("cpu_precision", "fp32")}
             for kind, record in made.items()
         },
     }

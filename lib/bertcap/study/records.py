@@ -95,7 +95,7 @@ def why_rerun(stage: Stage, inputs: dict[str, str], *, accept_code: bool = False
     return None
 
 
-def write_record(stage: Stage, started: Record, seconds: float, threads: int) -> Record:
+def write_record(stage: Stage, started: Record, seconds: float, threads: int, cpu_precision: str) -> Record:
     """Describe the outputs in the stage's partial folder. `started` holds what it began from."""
     names = [name for name in files_under(stage.partial) if name not in (RECORD, LOG, PROGRESS, STARTED)]
     record = {
@@ -109,6 +109,7 @@ def write_record(stage: Stage, started: Record, seconds: float, threads: int) ->
         "date": _today(),
         "seconds": round(seconds, 1),
         "threads": threads,
+        "cpu_precision": cpu_precision,
     }
     write_json(stage.partial / RECORD, "record", record)
     return record

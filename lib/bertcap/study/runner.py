@@ -15,7 +15,7 @@ from bertcap.storage import digest
 from bertcap.study.console import Screen, duration
 from bertcap.study.files import load_study
 from bertcap.study.graph import run_graph
-from bertcap.study.machine import default_jobs
+from bertcap.study.machine import cpu_precision, default_jobs
 from bertcap.study.plan import KINDS, Plan, Stage
 from bertcap.study.preflight import check_needs, check_scoring
 from bertcap.study.publish import check_withheld, publish_report, publish_runs, report_stage
@@ -70,13 +70,16 @@ def run_study(request: Request, screen: Screen) -> Plan:
     began, plan = time.monotonic(), make_plan(request)
     jobs = 1 if request.scheduler else request.jobs or default_jobs(plan.study.threads, plan.study.device)
     forced = () if not request.force else (request.only,) if request.only else KINDS
+    study = plan.study
     options = Options(
-        jobs, plan.study.threads, plan.study.device, forced, request.accept_code_change, request.scheduler
+        jobs, study.threads, study.device, forced, request.accept_code_change, request.scheduler, study.cpu_precision
     )
     where = f"on {request.scheduler}" if request.scheduler else f"{jobs} at a time"
     sizes = {"arm": len(plan.arms), "run": len(plan.runs)}
     counts = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in sizes.items())
     screen.say(f"Study {request.file.stem}: {counts}, {where}", "bold")
+    if not request.scheduler and cpu_precision(study.cpu_precision) != study.cpu_precision:
+        screen.say("  Note: this processor has no bf16 instructions, so it computes in fp32.", "yellow")
     if fill_in := request.fill_in and not plan.problems:
         keep_recorded(plan, request.results, accept_code=request.accept_code_change)
         screen.say(f"  {sum(bool(run.recorded) for run in plan.runs)} of them are recorded already, and are kept.")

@@ -105,6 +105,7 @@ class Study(Settings):
     arms: Annotated[tuple[str, ...], OneOrMore] | None = None  # run only these
     threads: Count | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    cpu_precision: Literal["fp32", "bf16"] = "fp32"
     image: ImagePart | None = None
     audio: AudioPart | None = None
 

@@ -14,7 +14,7 @@ from bertcap.errors import InputError
 from bertcap.progress import PROGRESS_FILE
 from bertcap.storage import read_json, write_json
 from bertcap.study import records
-from bertcap.study.machine import cores, share_of_machine
+from bertcap.study.machine import cores, cpu_precision, share_of_machine
 from bertcap.study.plan import Stage
 
 _worker = threading.Lock()
@@ -28,6 +28,7 @@ class Options:
     forced: tuple[str, ...] = ()  # the kinds of stage to redo regardless
     accept_code: bool = False
     scheduler: str | None = None
+    cpu_precision: str = "fp32"
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,14 @@ def _execute(stage: Stage, options: Options, inputs: dict[str, str]) -> records.
     kernel_lock = stage.work / f"locks/{stage.key}.kernel"
     with FileLock(kernel_lock):
         started = _start(stage, options, inputs)
-    with share_of_machine(threads, 1 if stage.alone else options.jobs, options.device) as environment:
+    precision = cpu_precision(options.cpu_precision)
+    with share_of_machine(threads, 1 if stage.alone else options.jobs, options.device, precision) as environment:
         environment[PROGRESS_FILE] = str((partial / records.PROGRESS).absolute())
         parameters = stage.parameters | places | {"output": str(partial)}
         execute(stage.notebook, partial / records.NOTEBOOK, partial / records.LOG, parameters, environment, kernel_lock)
     for leftover in [*partial.glob(".????????.*"), partial / records.PROGRESS]:  # half-written by an earlier try
         leftover.unlink(missing_ok=True)
-    record = records.write_record(stage, started, time.monotonic() - began, threads)
+    record = records.write_record(stage, started, time.monotonic() - began, threads, precision)
     previous = stage.work / f"{stage.key}.previous"
     shutil.rmtree(previous, ignore_errors=True)
     with suppress(FileNotFoundError):
