@@ -110,6 +110,17 @@ def test_the_written_rule_leaves_a_third_of_ten_word_captions_unselected():
     )
 
 
+def test_bf16_predictions_are_close_to_fp32s_and_are_cached_apart(tmp_path, monkeypatch):
+    lm, words, found = masked_lm(TINY_BERT, "cpu"), [words_of(text)[0][1] for text in SENTENCES], []
+    for precision in ("fp32", "bf16"):
+        monkeypatch.setenv("BERTCAP_CPU_PRECISION", precision)
+        found += [distributions for _, distributions in lm.distributions(words, 64)]
+        list(make_copies(SENTENCES, Augment(method="bert", model=TINY_BERT), 0, cache=tmp_path, device="cpu"))
+    total_variation = (found[0] - found[1]).abs().sum(1) / 2
+    assert 0 < total_variation.max() < 0.05
+    assert len(list(tmp_path.iterdir())) == 2
+
+
 def test_cached_predictions_serve_other_arms_and_survive_damage(tmp_path, monkeypatch):
     def copies(p, seed, cache=tmp_path):
         return list(make_copies(SENTENCES, Augment(method="bert", model=TINY_BERT, p=p), seed, cache=cache))

@@ -176,10 +176,20 @@ def test_a_tag_added_after_a_run_still_withholds_its_output(tmp_path):
     assert b"A secret" not in shareable(tmp_path / "ran.ipynb", tmp_path / "source.ipynb")
 
 
+@pytest.mark.parametrize(("flags", "used"), [("avx2 avx512_bf16", "bf16"), ("avx2 avx512f", "fp32")])
+def test_bf16_is_used_where_the_processor_has_it_and_the_record_says_which(run, monkeypatch, capsys, flags, used):
+    Path("cpuinfo").write_text(f"flags : {flags}\n")
+    monkeypatch.setattr("bertcap.study.machine.CPU_INFO", Path("cpuinfo"))
+    write_notebook("03", "import os; Path(output, 'weights').write_text(os.environ['BERTCAP_CPU_PRECISION'])")
+    assert run("--set", "cpu_precision=bf16")[0] == 0
+    assert weights() == [record["cpu_precision"] for record in records()] == [used, used]
+    assert ("no bf16 instructions" in capsys.readouterr().out) == (used == "fp32")
+
+
 def test_each_stage_gets_its_own_gpu(monkeypatch):
     monkeypatch.setattr("bertcap.study.machine.gpus", lambda: ["2", "5"])
-    with share_of_machine(1, 2, "auto") as first:
-        with share_of_machine(1, 2, "auto") as second:
+    with share_of_machine(1, 2, "auto", "fp32") as first:
+        with share_of_machine(1, 2, "auto", "fp32") as second:
             assert (first["CUDA_VISIBLE_DEVICES"], second["CUDA_VISIBLE_DEVICES"]) == ("2", "5")
-        with share_of_machine(1, 2, "auto") as third:
+        with share_of_machine(1, 2, "auto", "fp32") as third:
             assert third["CUDA_VISIBLE_DEVICES"] == "5"

@@ -18,7 +18,8 @@ def split_heads(x: Tensor, heads: int) -> Tensor:
 def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, p: float = 0.0, probe: Probe | None = None) -> Tensor:
     """softmax(qkᵀ/√d)·v for (B, h, ·, d) inputs, with heads joined: (B, Q, h·d). `p` drops weights."""
     watching = probe is not None and probe.seen is not None
-    if watching or (p and q.is_cpu):  # the fused CPU kernel has no dropout
+    # The fused CPU kernel has no dropout, and in bf16 its backward pass is ten times slower than this.
+    if watching or (q.is_cpu and (p or (q.requires_grad and q.dtype == torch.bfloat16))):
         weights = (q @ k.mT * q.shape[-1] ** -0.5).masked_fill(~mask, -torch.inf).softmax(-1)
         if probe is not None and probe.seen is not None:
             probe.seen.append(weights.mean(1))

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+CPU_INFO = Path("/proc/cpuinfo")
 GIGABYTES_PER_JOB = 4
 # Keep freed memory for the next batch. Otherwise glibc returns each large tensor to the system, and a
 # fifth of the time goes to page faults.
@@ -45,8 +46,7 @@ def default_jobs(threads: int | None, device: str) -> int:
 
 def cpu_precision(asked: str) -> str:
     """bf16 only where the processor has instructions for it. Elsewhere it is emulated, and far slower than fp32."""
-    info = Path("/proc/cpuinfo")
-    flags = info.read_text().split() if info.exists() else []
+    flags = CPU_INFO.read_text().split() if CPU_INFO.exists() else []
     return asked if {"avx512_bf16", "amx_bf16"}.intersection(flags) else "fp32"
 
 

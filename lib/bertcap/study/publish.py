@@ -45,6 +45,7 @@ def _described(plan: Plan, name: str, overrides: list[str], done: dict[PlannedRu
                 "features": made[0]["features"],
                 "audit": made[0]["audit"],
                 "extractions": len({record["stages"]["prepare"]["output"] for record in made}),
+                "bf16_runs": sum(record["stages"]["train"].get("cpu_precision") == "bf16" for record in made),
             }
     arms = []
     for arm in plan.arms:
