@@ -15,12 +15,13 @@ image:
     redistribute: false
     note: The recorded runs used a copy whose photos were squashed to 224 × 224 beforehand.
   features: {backbone: google/siglip-base-patch16-224, pixels: 224, grid: 3}
-  train: {epochs: 8, schedule: one_cycle, lr: 1.5e-3, batch_items: 10, scst_epochs: 2, scst_lr: 5e-5, forbid_unknown: true}
+  train: {epochs: 8, patience: null, schedule: one_cycle, batch_items: 10, scst_epochs: 1, scst_lr: 5e-5, beams: [3], forbid_unknown: true}
+  evaluate: {metrics: [BLEU-4, METEOR, ROUGE-L, CIDEr]}
   models:
-    m2: {width: 128, heads: 4, encoder_layers: 3, decoder_layers: 1, memory_slots: 16}
-    aoanet: {width: 192, heads: 4, encoder_layers: 2, dropout: 0.3, train: {lr: 2e-3}}
-    xlan: {width: 192, heads: 4, encoder_layers: 2, dropout: 0.3, train: {lr: 2e-3, scst_batch_items: 10}}
-    bert_tiny: {dropout: 0.1, train: {lr: 1e-3, scst_epochs: 0, max_words: 24, max_length: 25}}
+    m2: {width: 128, heads: 4, encoder_layers: 2, decoder_layers: 1, memory_slots: 16, positions: random, dropout: 0.05, train: {lr: 1.5e-3}}
+    aoanet: {width: 128, heads: 4, encoder_layers: 1, dropout: 0.2, train: {lr: 4e-3, label_smoothing: 0.1}}
+    xlan: {width: 128, heads: 4, encoder_layers: 1, dropout: 0.2, train: {lr: 4e-3, scst_batch_items: 10}}
+    bert_tiny: {dropout: 0.1, train: {lr: 1.5e-3, scst_epochs: 0, max_words: 24, max_length: 25}}
   arms:
     none: {seeds: &eight [0, 1, 2, 3, 4, 5, 6, 7]}  # three seeds cannot resolve the paper's 2.7 points
     bert: {augment: {method: bert, d: 2, p: 0.1}, seeds: *eight}
