@@ -26,7 +26,7 @@ from workload import Workload, print_table
 STUDIES = {
     "paper_image": ((50, 2048), 10_201, 113_287, ["m2", "aoanet", "xlan"]),
     "paper_audio": ((626, 64), 0, 49_274, ["bert_tiny", "bert_base"]),
-    "flickr8k": ((17, 384), 2_550, 6_000, ["m2", "aoanet", "xlan", "bert_tiny"]),
+    "flickr8k": ((10, 768), 2_550, 6_000, ["m2", "aoanet", "xlan", "bert_tiny"]),
 }
 # Assumptions, not measurements. Batches this small leave a large GPU waiting on kernel launches.
 GPU_TFLOPS, LEAST_UPDATE_SECONDS, SELF_CRITICAL_COST = 30, 0.04, 5

@@ -3,7 +3,8 @@
 title: BERT augmentation on Flickr8k
 note: >-
   Small models on 6,000 photos. A difference from the paper, which trained models twenty to forty times the size on
-  113,287 photos, is a finding about this setting and not a refutation.
+  113,287 photos, is a finding about this setting and not a refutation. SPICE is left out, since it takes longer than
+  training these models.
 seeds: [0, 1, 2]
 threads: 1
 cpu_precision: bf16
@@ -17,7 +18,7 @@ image:
   features: {backbone: google/siglip-base-patch16-224, pixels: 224, grid: 3}
   train: {epochs: 8, patience: null, schedule: one_cycle, batch_items: 10, scst_epochs: 1, scst_lr: 5e-5, beams: [3], forbid_unknown: true}
   evaluate: {metrics: [BLEU-4, METEOR, ROUGE-L, CIDEr]}
-  models:
+  models:  # docs/studies.md says how these were chosen
     m2: {width: 128, heads: 4, encoder_layers: 2, decoder_layers: 1, memory_slots: 16, positions: random, dropout: 0.05, train: {lr: 1.5e-3}}
     aoanet: {width: 128, heads: 4, encoder_layers: 1, dropout: 0.2, train: {lr: 4e-3, label_smoothing: 0.1}}
     xlan: {width: 128, heads: 4, encoder_layers: 1, dropout: 0.2, train: {lr: 4e-3, scst_batch_items: 10}}

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
-import numpy as np
 import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
@@ -49,7 +48,7 @@ def entitle(figure: Figure, title: str) -> Figure:
 def png(figure: Figure) -> bytes:
     picture = BytesIO()
     figure.savefig(picture, format="png", dpi=130, metadata={"Software": None})
-    photos = any(np.ndim(image.get_array()) == 3 for axes in figure.axes for image in axes.images)
+    photos = any(len(image.get_shape()) == 3 for axes in figure.axes for image in axes.images)
     if not photos:  # lines, text and heat maps need few colours, and then take a third of the room or less
         drawn, picture = Image.open(picture).convert("RGB"), BytesIO()
         drawn.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(picture, "PNG", optimize=True)
