@@ -77,7 +77,7 @@ def setting(results: Results, modality: str) -> Table | None:
     signature = _each([found["signature"] for arm in arms for found in arm.phases()])
     notes = [f"Scorer: {signature}"]
     if count := results.parts[modality].get("bf16_runs"):
-        notes.append(f"{count} of the {sum(len(arm.runs) for arm in arms)} runs had bf16 matrix products on a CPU.")
+        notes.append(f"{count} of the {sum(len(arm.runs) for arm in arms)} runs were trained with cpu_precision: bf16.")
     if (count := results.parts[modality]["extractions"]) > 1:
         notes.append(f"The features were extracted {count} times for these runs, and can differ in their last digits.")
     return Table(f"{modality}_setting", f"The setting: {results.source(modality)}", cells, notes, labels=3)
