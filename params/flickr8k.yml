@@ -2,7 +2,7 @@
 #   python run_all.py flickr8k --data DIR      DIR/flickr8k holds the publisher's files (docs/data.md)
 title: BERT augmentation on Flickr8k
 note: >-
-  Small models on 6,000 photos. A difference from the paper, which trained models twenty to forty times the size on
+  Small models on 6,000 photos. A difference from the paper, which trained models over twenty times the size on
   113,287 photos, is a finding about this setting and not a refutation. The schedule was set without
   augmentation, and so few photos overfit when it is doubled: a copy has to make up for that before it can gain. SPICE
   is left out, since it takes minutes per run.

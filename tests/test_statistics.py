@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bertcap.report.claims import judge
+from bertcap.report.claims import before_self_critical, judge
 from bertcap.report.inference import holm, paired_difference, run_variance
 from bertcap.report.results import Arm
 from bertcap.study.files import load_study
@@ -123,6 +123,20 @@ def test_items_are_paired_by_id_and_a_run_under_two_names_counts_once(arms):
     twin.runs = arms[2].runs
     (after,) = judged([*arms, twin], claim)
     assert (after.p, after.difference.seeds.freedom) == (pytest.approx(before.p), 4)
+
+
+def test_a_difference_can_change_sides_in_self_critical_training(arms):
+    low, _, high = arms
+    study = SimpleNamespace(all_arms=arms)
+    (plain,) = judged(arms, claim := {"arm": "high", "over": "low"})
+    assert before_self_critical(study, plain) is None
+    for one, other in ((low, high), (high, low)):
+        for seed, run in one.runs.items():
+            run["phases"]["scst"] = other.runs[seed]["phases"]["xe"]
+    (final,) = judged(arms, claim)
+    early = before_self_critical(study, final)
+    assert (plain.verdict, final.verdict, early.verdict) == ("supported", "contradicted", "no verdict")
+    assert early.difference == plain.difference
 
 
 def test_speed_is_read_by_epoch_or_over_the_updates_that_both_arms_have():

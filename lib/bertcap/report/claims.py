@@ -1,6 +1,6 @@
 """From a study's claims and its runs to a verdict on each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -81,6 +81,18 @@ def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm]) -> Fin
         pooled = _pooled(arms, every_arm, weights) if claim.measure == "test" else None
         finding.difference = paired_difference(differences, pooled)
     return finding
+
+
+def before_self_critical(results: Results, finding: Finding) -> Finding | None:
+    """The same comparison between the cross-entropy models, untested. None if those are the final ones."""
+    if finding.claim.measure != "test" or not len(finding.by_seed) or not any(a.phases("scst") for a in finding.arms):
+        return None
+    earlier = [
+        replace(arm, runs={seed: run | {"phases": {"xe": run["phases"]["xe"]}} for seed, run in arm.runs.items()})
+        for arm in results.all_arms
+        if arm.modality == finding.modality
+    ]
+    return compare(finding.name, finding.modality, finding.claim, earlier)
 
 
 def _final(run: dict[str, Any]) -> dict[str, Any]:

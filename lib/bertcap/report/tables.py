@@ -54,7 +54,7 @@ def score_table(
                 for end, how in (("", "mean"), (" sd", "std"))
             }
         )
-    notes = _notes(results, arms)
+    notes = _notes(results, arms, phase)
     for row in published(modality, beside).to_dict("records") if beside else []:
         head = {"": row["row"], "source": "published", "seeds": ""}
         cells.append(head | {m: row[m] for m in metrics})
@@ -72,11 +72,14 @@ def score_table(
     return Table(name, f"{title}: {results.source(modality)}", shown, notes, 2 if beside else 1, numbers)
 
 
-def _notes(results: Results, arms: list[Arm]) -> list[str]:
+def _notes(results: Results, arms: list[Arm], phase: str | None) -> list[str]:
     part, ran = results.parts[arms[0].modality], [arm for arm in arms if arm.runs]
     selected = " or ".join(sorted({arm.train["select_on"] for arm in arms}))
     spread = "; means over seeds, standard deviation in brackets" if any(len(arm.runs) > 1 for arm in ran) else ""
     notes = [f"Test scores × 100 of the checkpoint with the best validation {selected}{spread}."]
+    if not phase and any(arm.phases("scst") for arm in ran):
+        without = " / ".join(arm.title() for arm in ran if not arm.phases("scst"))
+        notes.append("The scores follow self-critical training" + (f", except for {without}." if without else "."))
     if part["data"]["layout"] in ("scenes", "soundscapes"):
         notes.append("The captions are composed from templates, not written by people.")
     if part["features"]["source"] == "tagging":

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bertcap.report import style
-from bertcap.report.claims import Finding
+from bertcap.report.claims import Finding, before_self_critical
 from bertcap.report.formats import Table
 from bertcap.report.inference import ALPHA
 from bertcap.report.results import Results
@@ -40,6 +40,15 @@ def _label(finding: Finding) -> str:
 def _estimate(finding: Finding) -> str:
     interval = " to ".join(map(signed, finding.difference.interval)) if finding.difference else ""
     return signed(finding.by_seed.mean()) + (f" ({interval})" if interval else "") if len(finding.by_seed) else ""
+
+
+def _numbers(finding: Finding) -> dict[str, float | None]:
+    low, high = finding.difference.interval if finding.difference else (None, None)
+    return {"difference": finding.by_seed.mean() if len(finding.by_seed) else None, "low": low, "high": high}
+
+
+def _rounded(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    return pd.DataFrame(rows).map(lambda value: float(f"{value:.6g}") if isinstance(value, float) else value)
 
 
 def summary(findings: list[Finding]) -> list[str]:
@@ -72,7 +81,7 @@ def table(results: Results, findings: list[Finding]) -> Table | None:
         return None
     cells, values = [], []
     for found in findings:
-        claim, (low, high) = found.claim, found.difference.interval if found.difference else (None, None)
+        claim = found.claim
         cells.append(
             {
                 "claim": _label(found),
@@ -89,14 +98,35 @@ def table(results: Results, findings: list[Finding]) -> Table | None:
             {"study": results.name, "modality": found.modality, "claim": found.name, "says": claim.says}
             | {"arm": " ".join(claim.arm), "over": " ".join(claim.over), "measure": claim.measure}
             | {"less_than": claim.less_than, "verdict": found.verdict, "why_not": found.why_not}
-            | {"difference": found.by_seed.mean() if len(found.by_seed) else None, "low": low, "high": high}
+            | _numbers(found)
             | {"p": found.p, "holm_p": found.adjusted_p, "detectable": found.detectable, "seeds": len(found.by_seed)}
             | {"paper": claim.paper}
         )
     shown = pd.DataFrame(cells)
     shown = shown.loc[:, (shown != "").any()]
-    numbers = pd.DataFrame(values).map(lambda value: float(f"{value:.6g}") if isinstance(value, float) else value)
-    return Table("verdicts", f"The verdicts: {_sources(results)}", shown, _notes(findings), 2, numbers)
+    return Table("verdicts", f"The verdicts: {_sources(results)}", shown, _notes(findings), 2, _rounded(values))
+
+
+def by_phase(results: Results, findings: list[Finding]) -> Table | None:
+    """Whether a difference was already there after cross-entropy training."""
+    pairs = [(early, final) for final in findings if (early := before_self_critical(results, final))]
+    if not pairs:
+        return None
+    cells = [
+        {"claim": _label(final), "after cross-entropy": _estimate(early), "after self-critical": _estimate(final)}
+        for early, final in pairs
+    ]
+    values = [
+        {"study": results.name, "modality": found.modality, "claim": found.name, "phase": phase} | _numbers(found)
+        for pair in pairs
+        for phase, found in zip(("xe", "scst"), pair, strict=True)
+    ]
+    note = (
+        "The claims are about the final models. The differences after cross-entropy training have no verdict, and "
+        "their 95% intervals are not corrected for being many."
+    )
+    title = f"The differences after each phase: {_sources(results)}"
+    return Table("differences_by_phase", title, pd.DataFrame(cells), [note], 1, _rounded(values))
 
 
 def _notes(findings: list[Finding]) -> list[str]:
