@@ -98,4 +98,5 @@ def report(work: Workload) -> None:
     print_table(
         ["Cross-entropy training", "Parameters", "Items/s", "GFLOP/s", "Of PyTorch's product", "Of ours"], rows()
     )
-    print(f"\nEstimated GPU-hours of training, not measured: {'; '.join(estimates)}.")
+    if estimates:
+        print(f"\nEstimated GPU-hours of training, not measured: {'; '.join(estimates)}.")
