@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import threading
 from pathlib import Path
 
@@ -147,6 +148,19 @@ def test_a_core_trains_rather_than_wait_for_another_stages_bert_predictions(tmp_
     stages = [stage("augment", "first"), stage("augment", "second"), stage("train", "train")]
     assert len(graph.run_graph(stages, {}, Options(jobs=2), lambda *_: None)) == 3
     assert ended[0] == "train"
+
+
+def test_only_the_main_thread_takes_stop_signals_and_kernels_still_hear_them(run, monkeypatch):
+    blocked, run_stage = [], graph.run_stage
+
+    def watched(*arguments):
+        blocked.append(signal.pthread_sigmask(signal.SIG_BLOCK, []))
+        return run_stage(*arguments)
+
+    monkeypatch.setattr(graph, "run_stage", watched)
+    write_notebook("01", f"{PREPARE}\nimport signal\nassert not signal.pthread_sigmask(signal.SIG_BLOCK, [])")
+    assert run("--only", "prepare") == (0, ["01"])
+    assert blocked == [{signal.SIGINT, signal.SIGTERM}]
 
 
 def test_filling_in_records_each_run_as_it_ends_though_a_later_one_fails(run):

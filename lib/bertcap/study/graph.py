@@ -55,7 +55,7 @@ def _locally(graph: dict[str, Any], jobs: int, report: Callable[..., None], riva
 
     kernels.stopping.clear()
     ordering = Callback(start_state=in_order, pretask=lambda _key, *rest: in_order(*rest), posttask=after)
-    with ThreadPoolExecutor(jobs) as pool, ordering:  # threads wait for kernels
+    with ThreadPoolExecutor(jobs, initializer=kernels.leave_signals_to_main_thread) as pool, ordering:
         try:
             dask.threaded.get(graph, list(graph), pool=pool)
         except BaseException:

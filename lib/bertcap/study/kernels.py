@@ -30,6 +30,12 @@ class NotebookFailed(Exception):
     """The message names the cell and the cause."""
 
 
+def leave_signals_to_main_thread() -> None:
+    """A thread that is starting a kernel could take Ctrl-C, and the main thread would then sleep until a stage ends."""
+    if os.name == "posix":
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+
+
 def stop_kernels() -> None:
     """Kill every running kernel, with its Java processes. Checkpoints are atomic, so nothing needs saving."""
     stopping.set()
