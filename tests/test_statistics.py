@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from bertcap.report import verdicts
 from bertcap.report.claims import before_self_critical, judge
 from bertcap.report.inference import holm, paired_difference, run_variance
 from bertcap.report.results import Arm
@@ -99,6 +100,16 @@ def test_each_verdict(arms):
     findings = judged(arms, *(claim for claim, _ in claims))
     assert [finding.verdict for finding in findings] == [verdict for _, verdict in claims]
     assert findings[-1].difference.mean == pytest.approx(arms[2].mean() - (arms[0].mean() + arms[1].mean()) / 2)
+
+
+def test_the_report_names_a_difference_that_only_the_correction_leaves_inconclusive():
+    # Seeds differ by 4, 5 and 7, so t = 6.05 on two degrees of freedom and p = 0.026: under 0.05, but not twice over.
+    pair = [arm("a", np.full((3, 10), 50.0)), arm("b", np.outer([54.0, 55.0, 57.0], np.ones(10)))]
+    claim = {"arm": "b", "over": "a"}
+    assert "correction" not in verdicts.summary(judged(pair, claim))[0]
+    first, second = findings = judged(pair, claim, claim | {"less_than": 6})
+    assert (first.p, first.verdict, second.verdict) == (pytest.approx(0.026, abs=1e-3), *["inconclusive"] * 2)
+    assert verdicts.summary(findings)[0].endswith(f"correction for 2 claims: {first.name}.")
 
 
 def test_no_verdict_without_three_seeds_or_before_the_last_but_a_waiting_claim_counts(arms):

@@ -37,6 +37,11 @@ class Finding:
         as_claimed = (self.by_seed.mean() > self.null) == (self.claim.less_than is None)
         return "supported" if as_claimed else "contradicted"
 
+    @property
+    def lost_to_correction(self) -> bool:
+        """Inconclusive, although its own interval lies to one side of the claim's bound."""
+        return self.verdict == "inconclusive" and self.p is not None and self.p <= ALPHA
+
 
 def judge(results: Results) -> list[Finding]:
     findings = [

@@ -59,7 +59,11 @@ def summary(findings: list[Finding]) -> list[str]:
         few = all(not finding.counts for finding in findings)
         return ["No claim has a verdict" + (": that takes three seeds or more of each arm." if few else " yet.")]
     tally = ", ".join(f"{counts[v]} {v.replace('no verdict', 'without a verdict')}" for v in COLOURS if counts[v])
-    return [f"Its claims: {tally}."] + [
+    opening = f"Its claims: {tally}."
+    if lost := [finding.name for finding in findings if finding.lost_to_correction]:
+        tests = sum(finding.counts for finding in findings)
+        opening += f" Significant alone, but not after the correction for {tests} claims: {', '.join(lost)}."
+    return [opening] + [
         f"{verdict.capitalize()}: {finding.claim.says}, with a difference of {_estimate(finding)}."
         for verdict in ("supported", "contradicted")
         for finding in findings
@@ -161,9 +165,8 @@ def _draw(axes: Axes, row: int, finding: Finding) -> None:
     if claim.less_than is not None:
         axes.plot([claim.less_than] * 2, [row - 0.45, row + 0.45], color=style.BLACK, linestyle=":", linewidth=1)
     weight = "bold" if finding.verdict in ("supported", "contradicted") else "normal"
-    axes.text(
-        1.02, row, finding.verdict, color=colour, weight=weight, va="center", transform=axes.get_yaxis_transform()
-    )
+    verdict = finding.verdict + "\nafter correction" * finding.lost_to_correction
+    axes.text(1.02, row, verdict, color=colour, weight=weight, va="center", transform=axes.get_yaxis_transform())
 
 
 def forest(results: Results, findings: list[Finding]) -> Figure | None:
