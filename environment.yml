@@ -40,6 +40,7 @@ dependencies:
   - filelock=4.2
   # Tests and checks
   - pytest=9.1
+  - pytest-xdist=3.8
   - hypothesis=6
   - ruff=0.16
   - mypy=1.20

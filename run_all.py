@@ -20,7 +20,11 @@ MODULES = (
     "torch torchaudio transformers safetensors pandas scipy matplotlib PIL soundfile h5py openpyxl pydantic yaml "
     "papermill ipykernel mistune dask rich psutil filelock"
 )
-EXTRA_MODULES = {"--test": "pytest hypothesis distributed", "--lint": "ruff mypy", "--lab": "jupyterlab ipywidgets"}
+EXTRA_MODULES = {
+    "--test": "pytest xdist hypothesis distributed",
+    "--lint": "ruff mypy",
+    "--lab": "jupyterlab ipywidgets",
+}
 INSIDE = "BERTCAP_ENVIRONMENT"  # set once we have moved into the environment that we built
 
 

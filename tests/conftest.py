@@ -12,6 +12,10 @@ settings.load_profile("quick")
 torch.set_num_threads(1)  # the models are tiny, and other tests start kernels
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))  # so that parallel workers end together
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """Real photos, sounds and captions, which are not part of the repository."""

@@ -23,6 +23,8 @@ EXAMPLES = """examples:
   %(prog)s flickr8k --data ~/data --dry-run   what would run, and what is missing
   %(prog)s flickr8k --set seeds=0 --set arms=none,bert --set train.epochs=2
 """
+# Whole test files in their given order, since a file's tests share costly fixtures.
+IN_PARALLEL = ["--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile", "--no-loadscope-reorder"]
 
 
 def _positive(text: str) -> int:
@@ -73,7 +75,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if given.lab is not None:
             return _lab(given.lab)
         if given.test is not None:
-            return _in_clone(["pytest", *given.test])
+            return _in_clone(["pytest", *(given.test or IN_PARALLEL)])
         if given.lint:
             return max(map(_in_clone, [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]))
         return _studies(given)
