@@ -5,10 +5,15 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from bertcap import InputError, build_model, tokenize
+from bertcap import InputError, build_model, load_captioner, tokenize
 from bertcap.hub import model_folder
-from bertcap.training.vocabulary import Pieces
-from toys import TINY_BERT
+from bertcap.settings import BertSize
+from bertcap.training.batches import CaptionSet
+from bertcap.training.loop import train
+from bertcap.training.models import model_for, save_description
+from bertcap.training.validation import Validation
+from bertcap.training.vocabulary import Pieces, new_vocabulary
+from toys import SENTENCES, TINY_BERT, WIDTH, toy_task
 
 CROSS = {"q": "self.query", "k": "self.key", "v": "self.value", "out": "output.dense", "norm": "output.LayerNorm"}
 
@@ -98,3 +103,36 @@ def test_pieces_are_the_checkpoints_own_and_rejoin_into_words(checkpoint, specia
     assert pieces.decode([*ids, pieces.special.end, pieces.special.pad]) == text
     assert pieces.words(ids) == tokenize(text)
     assert not set(special) & set(pieces.encode("[SEP] </s> <pad> [PAD]"))
+
+
+def trimmed_task(folder, trim_pieces=True):
+    settings, captions, validate = toy_task(folder, trim_pieces=trim_pieces, epochs=40, lr=2e-3)
+    size, store = BertSize(checkpoint=TINY_BERT, dropout=0), captions.inputs.store
+    store.about |= {"modality": "image", "source": "backbone", "settings": {}}
+    vocabulary = new_vocabulary(size, SENTENCES, settings)
+    return size, settings, captions, validate, vocabulary, model_for(size, vocabulary, store, settings, seed=0)
+
+
+@torch.no_grad()
+def test_a_trimmed_decoder_gives_its_pieces_the_whole_decoders_logits(tmp_path):
+    *_, whole_pieces, whole = trimmed_task(tmp_path / "whole", trim_pieces=False)
+    *_, pieces, trimmed = trimmed_task(tmp_path / "trimmed")
+    names = [pieces.piece(n) for n in range(len(pieces))]
+    assert set(names) == {"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *" ".join(SENTENCES).split()}
+    assert pieces.decode(pieces.encode("A zebra runs")) == "a <UNK> runs"
+    features = torch.randn(1, 3, WIDTH)
+
+    def logits(model, vocabulary):
+        return model.eval()(features, torch.tensor([[vocabulary.special.start, *vocabulary.encode(SENTENCES[0])]]))
+
+    columns = list(map(whole_pieces.tokenizer.token_to_id, names))
+    torch.testing.assert_close(logits(trimmed, pieces), logits(whole, whole_pieces)[..., columns])
+
+
+def test_a_trimmed_decoder_learns_and_loads_again(tmp_path):
+    size, settings, captions, validate, pieces, model = trimmed_task(tmp_path)
+    inputs = captions.inputs
+    validate = Validation(validate.captions.table.assign(split="val"), pieces, inputs, settings)
+    save_description(model, size, pieces, inputs.store, settings, tmp_path)
+    train(model, CaptionSet(captions.table, pieces, inputs, settings), validate, settings, 0, tmp_path)
+    assert load_captioner(tmp_path).caption_features(inputs.arrays(captions.ids)) == SENTENCES

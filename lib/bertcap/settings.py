@@ -169,6 +169,7 @@ class Train(Settings):
     train_fraction: Annotated[float, Number, Field(gt=0, le=1)] = 1.0
     shuffle_inputs: bool = False
     min_count: Count = 5
+    trim_pieces: bool = Field(default=False, exclude_if=lambda on: not on)
     max_words: Annotated[int, Number, Field(ge=1, le=500)] = 16
     max_regions: Count | None = None
     # Cross-entropy

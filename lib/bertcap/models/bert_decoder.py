@@ -1,6 +1,7 @@
 """BERT or RoBERTa as a caption decoder (Liu et al. 2022): made causal, with new cross-attention in every layer."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -64,6 +65,13 @@ class BertDecoder(nn.Module):
                 nn.init.normal_(module.weight, std=0.02)
             if isinstance(module, nn.Linear):
                 nn.init.zeros_(module.bias)
+
+    def keep_words(self, kept: Sequence[int]) -> None:
+        """Shrink the vocabulary, so that token n is the former `kept[n]`."""
+        rows = torch.tensor(kept)
+        self.shape = replace(self.shape, vocab_size=len(rows))
+        self.words = nn.Embedding.from_pretrained(self.words.weight.detach()[rows], freeze=False)
+        self.word_bias = nn.Parameter(self.word_bias.detach()[rows])
 
     def keys_and_values(self, x: Tensor) -> list[Tensor]:
         maps = [layer.get_submodule(name) for layer in self.layers for name in ("cross.k", "cross.v")]

@@ -15,7 +15,7 @@ from bertcap.models.build import new_captioner
 from bertcap.models.interface import Captioner
 from bertcap.settings import AudioFeatures, BertSize, Size, Train
 from bertcap.storage import TRUNK, write_json
-from bertcap.training.vocabulary import Vocabulary
+from bertcap.training.vocabulary import Pieces, Vocabulary
 
 
 def model_for(size: Size, vocabulary: Vocabulary, store: FeatureStore, settings: Train, seed: int) -> Captioner:
@@ -25,7 +25,10 @@ def model_for(size: Size, vocabulary: Vocabulary, store: FeatureStore, settings:
         trunk = load_trunk(store.folder, AudioFeatures(**store.about["settings"]))
     torch.manual_seed(seed)
     length = max(settings.max_length, settings.max_words + 1)
-    return new_captioner(size, len(vocabulary), store.width, max_length=length, trunk=trunk).to(choose_device())
+    model = new_captioner(size, len(vocabulary), store.width, max_length=length, trunk=trunk)
+    if isinstance(model, BertCaptioner) and isinstance(vocabulary, Pieces) and vocabulary.kept:
+        model.decoder.keep_words(vocabulary.kept)
+    return model.to(choose_device())
 
 
 def weight_origins(model: Captioner, size: Size, store: FeatureStore) -> pd.DataFrame:

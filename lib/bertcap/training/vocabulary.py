@@ -59,10 +59,14 @@ class Words:
 
 
 class Pieces:
-    """A BERT or RoBERTa tokenizer. Its own start and separator tokens open and close a caption."""
+    """A BERT or RoBERTa tokenizer. Its own start and separator tokens open and close a caption.
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        self.tokenizer = tokenizer
+    With `kept`, token n is the tokenizer's `kept[n]`, and every other piece is unknown.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, kept: Sequence[int] | None = None) -> None:
+        self.tokenizer, self.kept = tokenizer, kept
+        self.ours = {token: n for n, token in enumerate(kept or range(tokenizer.get_vocab_size()))}
         tokenizer.no_padding()
         tokenizer.no_truncation()
         tokenizer.encode_special_tokens = True  # "[SEP]" in a caption is text
@@ -71,7 +75,7 @@ class Pieces:
         ids = [token for token in map(tokenizer.token_to_id, names) if token is not None]
         if len(ids) < len(names):
             raise InputError(f"a decoder's tokenizer needs the tokens {', '.join(names)}")
-        start, end, pad, self.unknown, mask = ids
+        start, end, pad, self.unknown, mask = (self.ours[token] for token in ids)
         self.special = Special(start, end, pad, banned=(start, pad, mask))
 
     @classmethod
@@ -85,26 +89,35 @@ class Pieces:
             return cls(Tokenizer.from_str(pairs.to_str()))
         raise InputError(f"{folder} holds no tokenizer.json, vocab.txt or merges.txt")
 
+    def trimmed(self, captions: Iterable[str]) -> "Pieces":
+        """The special tokens and the pieces that `captions` use."""
+        used = {self.unknown, self.special.end, *self.special.banned}.union(*map(self.encode, captions))
+        return Pieces(self.tokenizer, sorted(map(self._theirs, used)))
+
     def __len__(self) -> int:
-        return self.tokenizer.get_vocab_size()
+        return len(self.ours)
+
+    def _theirs(self, token: int) -> int:
+        return self.kept[token] if self.kept else token
 
     def encode(self, text: str) -> list[int]:
         """Lower case and without punctuation, as the authors clean it; apostrophes and hyphens stay."""
         clean = " ".join(re.sub(r'[(),.!?;:|*"]', " ", text.lower().translate(PLAIN_MARKS)).split())
-        return self.tokenizer.encode(clean, add_special_tokens=False).ids
+        return [self.ours.get(n, self.unknown) for n in self.tokenizer.encode(clean, add_special_tokens=False).ids]
 
     def words(self, ids: Iterable[int]) -> list[str]:
         return tokenize(self.decode(ids))
 
     def decode(self, ids: Iterable[int]) -> str:
-        text = self.tokenizer.decode([n for n in ids if n not in self.special[:3]], skip_special_tokens=False)
+        pieces = [self._theirs(n) for n in ids if n not in self.special[:3]]
+        text = self.tokenizer.decode(pieces, skip_special_tokens=False)
         return rejoin(" ".join(text.replace("[UNK]", UNKNOWN).removeprefix("##").split()))
 
     def piece(self, token: int) -> str:
-        return self.tokenizer.decode([token], skip_special_tokens=False).strip()
+        return self.tokenizer.decode([self._theirs(token)], skip_special_tokens=False).strip()
 
     def stored(self) -> dict[str, Any]:
-        return {"tokenizer": json.loads(self.tokenizer.to_str())}
+        return {"tokenizer": json.loads(self.tokenizer.to_str()), "kept": self.kept}
 
 
 def rejoin(text: str) -> str:
@@ -118,9 +131,12 @@ Vocabulary = Words | Pieces
 def new_vocabulary(size: Size, captions: Iterable[str], settings: Train) -> Vocabulary:
     """`captions` are the training captions after augmentation, so copies count, as in the image paper."""
     if isinstance(size, BertSize):
-        return Pieces.from_folder(model_folder(size.source, weights=False))
+        pieces = Pieces.from_folder(model_folder(size.source, weights=False))
+        return pieces.trimmed(captions) if settings.trim_pieces else pieces
     return Words.counted(captions, settings.min_count)
 
 
 def stored_vocabulary(stored: dict[str, Any]) -> Vocabulary:
-    return Words(stored["words"]) if "words" in stored else Pieces(Tokenizer.from_str(json.dumps(stored["tokenizer"])))
+    if "words" in stored:
+        return Words(stored["words"])
+    return Pieces(Tokenizer.from_str(json.dumps(stored["tokenizer"])), stored.get("kept"))
