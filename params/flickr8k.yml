@@ -21,9 +21,14 @@ image:
   evaluate: {metrics: [BLEU-4, METEOR, ROUGE-L, CIDEr]}
   models:  # docs/studies.md says how these were chosen
     m2: {width: 128, heads: 4, encoder_layers: 2, decoder_layers: 1, memory_slots: 16, positions: random, dropout: 0.05, train: {lr: 1.5e-3}}
-    aoanet: {width: 128, heads: 4, encoder_layers: 1, dropout: 0.2, train: {lr: 4e-3, label_smoothing: 0.1}}
-    xlan: {width: 128, heads: 4, encoder_layers: 1, dropout: 0.2, train: {lr: 4e-3, scst_batch_items: 10}}
-    bert_tiny: {dropout: 0.1, train: {lr: 1.5e-3, scst_epochs: 0, max_words: 24, max_length: 25}}
+    aoanet:
+      width: 128
+      heads: 4
+      encoder_layers: 1
+      dropout: 0.1
+      train: {lr: 4e-3, label_smoothing: 0.1, scst_baseline: beam_mean, scst_keep_moments: false}
+    xlan: {width: 128, heads: 4, encoder_layers: 1, dropout: 0.1, train: {lr: 4e-3, scst_batch_items: 10}}
+    bert_tiny: {dropout: 0.1, train: {lr: 1.5e-3, scst_epochs: 0, max_words: 24, max_length: 25, trim_pieces: true}}
   arms:
     none: {seeds: &eight [0, 1, 2, 3, 4, 5, 6, 7]}  # three seeds cannot resolve the paper's 2.7 points
     bert: {augment: {method: bert, d: 2, p: 0.1}, seeds: *eight}
