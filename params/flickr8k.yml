@@ -4,9 +4,9 @@ title: BERT augmentation on Flickr8k
 note: >-
   Small models on 6,000 photos. A difference from the paper, which trained models over twenty times the size on
   113,287 photos, is a finding about this setting and not a refutation. The schedule was set without
-  augmentation, and so few photos overfit when it is doubled: a copy has to make up for that before it can gain. AoANet
-  takes M2's self-critical baseline, since its own lowered validation CIDEr here. SPICE is left out, since it takes
-  minutes per run.
+  augmentation. M2 overfits when it is doubled, which a copy has to make up for before it can gain. AoANet and X-LAN
+  have no repeated control, so a gain of theirs may come from the extra updates. AoANet takes M2's self-critical
+  baseline, since its own lowered validation CIDEr here. SPICE is left out, since it takes minutes per run.
 seeds: [0, 1, 2]
 threads: 1
 cpu_precision: bf16
