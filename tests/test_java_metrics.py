@@ -132,12 +132,20 @@ def test_corenlp_from_an_archive_must_have_its_checksum(tmp_path, monkeypatch, c
                 stanford.corenlp_jars()
 
 
-def test_mavens_own_error_is_passed_on(tmp_path, monkeypatch):
-    maven = tmp_path / "mvn"
-    maven.write_text("#!/bin/sh\necho '[WARNING] slow'; echo '[ERROR] no certificate'; echo '[ERROR] help'; exit 1\n")
-    maven.chmod(0o755)
+def test_maven_runs_on_the_systems_java_and_its_error_is_passed_on(tmp_path, monkeypatch):
+    ours = tmp_path / "environment"
+    ours.mkdir()
+    programs = {
+        tmp_path / "mvn": "echo '[WARNING] slow'; java; echo '[ERROR] help'; exit 1",
+        tmp_path / "java": "echo '[ERROR] no certificate'",
+        ours / "java": "echo '[ERROR] the wrong Java'",
+    }
+    for path, script in programs.items():
+        path.write_text(f"#!/bin/sh\n{script}\n")
+        path.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(ours / "python"))
     monkeypatch.setenv("BERTCAP_CACHE", str(tmp_path))
-    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("PATH", f"{ours}{os.pathsep}{tmp_path}")
     monkeypatch.delenv("BERTCAP_CORENLP", raising=False)
     with serving({}) as (address, _):
         monkeypatch.setattr(stanford, "ARCHIVE", f"{address}/absent.zip")

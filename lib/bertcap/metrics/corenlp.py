@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -63,12 +64,13 @@ def corenlp_jars() -> list[Path]:
 
 
 def _from_maven(scratch: Path) -> None:
+    # The environment's Java goes last: it is old, for SPICE's sake, and does not read the system's certificates.
+    folders = sorted(os.get_exec_path(), key=lambda folder: Path(folder) == Path(sys.executable).parent)
+    maven, variables = shutil.which("mvn") or "mvn", os.environ | {"PATH": os.pathsep.join(folders)}
     for artifact, _, _ in JARS.values():
         command = ["-q", "-B", "dependency:copy", f"-Dartifact={artifact}", f"-DoutputDirectory={scratch}"]
         try:
-            ended = subprocess.run(
-                [shutil.which("mvn") or "mvn", *command], cwd=scratch, capture_output=True, timeout=3600
-            )
+            ended = subprocess.run([maven, *command], cwd=scratch, env=variables, capture_output=True, timeout=3600)
         except subprocess.TimeoutExpired:
             raise Unavailable("Maven did not finish within an hour") from None
         if ended.returncode:
