@@ -5,7 +5,7 @@ import sys
 import tempfile
 import time
 
-from bertcap.study.locations import HOME
+from bertcap.config.locations import HOME
 from workload import Workload, print_table
 
 

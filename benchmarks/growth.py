@@ -13,9 +13,10 @@ import pandas as pd
 import psutil
 import torch
 
-from bertcap import build_model, presets, score
+from bertcap import build_model, score
 from bertcap.augmentation.table import augment_corpus
-from bertcap.settings import Augment, Train
+from bertcap.config import presets
+from bertcap.config.settings import Augment, Train
 from bertcap.training.losses import Reward, cross_entropy
 from workload import Workload, print_table
 

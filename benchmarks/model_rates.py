@@ -10,13 +10,13 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from bertcap.hub import model_folder
+from bertcap.config.locations import study_files
+from bertcap.config.reader import load_study
+from bertcap.config.schema import ResolvedArm
+from bertcap.config.settings import BertSize
 from bertcap.models.build import new_captioner
 from bertcap.models.cnn10 import CNN10
-from bertcap.settings import BertSize
-from bertcap.study.files import load_study
-from bertcap.study.locations import study_files
-from bertcap.study.schema import ResolvedArm
+from bertcap.system.hub import model_folder
 from bertcap.training.batches import Batch
 from bertcap.training.losses import cross_entropy
 from bertcap.training.vocabulary import Pieces
@@ -58,7 +58,7 @@ def measure(work: Workload, study: str, arm: ResolvedArm) -> tuple[float, float,
         seconds = work.median(lambda: list(map(update, map(captions.batch, plans))))
         # The counter knows only PyTorch's plain kernels.
         counter = FlopCounterMode(display=False)
-        with patch("bertcap.models.layers.onednn_from", lambda: np.inf), sdpa_kernel(SDPBackend.MATH), counter:
+        with patch("bertcap.models.cpu_kernels.onednn_from", lambda: np.inf), sdpa_kernel(SDPBackend.MATH), counter:
             list(map(update, map(captions.batch, plans)))
     count = items * len(plans)
     return seconds / count, counter.get_total_flops() / count / 1e9, sum(p.numel() for p in model.parameters()) / 1e6

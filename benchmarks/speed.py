@@ -17,13 +17,14 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
-from bertcap import augment, build_model, presets, score, tokenize
-from bertcap.augmentation.library import library_augmenter
-from bertcap.hub import model_folder
+from bertcap import augment, build_model, score, tokenize
+from bertcap.augmentation.nlpaug_engine import library_augmenter
+from bertcap.config import presets
+from bertcap.config.settings import Augment, Train
 from bertcap.metrics import tokenizer
 from bertcap.models.interface import Special
 from bertcap.models.search import beam_search
-from bertcap.settings import Augment, Train
+from bertcap.system.hub import model_folder
 from bertcap.training.losses import Reward, cross_entropy, self_critical
 from workload import Workload, print_table
 

@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional as F
 
 from bertcap import InputError
+from bertcap.config.settings import AudioFeatures
 from bertcap.data.media import read_sound
 from bertcap.data.store import pad_features
 from bertcap.features import panns
@@ -15,7 +16,6 @@ from bertcap.features.sounds import SoundEncoder
 from bertcap.models.bert_decoder import BertCaptioner, BertShape
 from bertcap.models.cnn10 import CNN10, load_panns
 from bertcap.models.logmel import log_mel, mel_spectrogram, spec_augment
-from bertcap.settings import AudioFeatures
 from toys import serving
 
 

@@ -15,8 +15,8 @@ from bertcap.augmentation.masked_lm import MaskedLM, masked_lm
 from bertcap.augmentation.synonyms import Synonyms
 from bertcap.augmentation.table import augment_corpus, summarise
 from bertcap.augmentation.thesaurus import wordnet
-from bertcap.hub import model_folder
-from bertcap.settings import Augment
+from bertcap.config.settings import Augment
+from bertcap.system.hub import model_folder
 from toys import SENTENCES, TINY_BERT
 
 RULES = [

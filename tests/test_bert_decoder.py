@@ -6,8 +6,8 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from bertcap import InputError, build_model, load_captioner, tokenize
-from bertcap.hub import model_folder
-from bertcap.settings import BertSize
+from bertcap.config.settings import BertSize
+from bertcap.system.hub import model_folder
 from bertcap.training.batches import CaptionSet
 from bertcap.training.loop import train
 from bertcap.training.models import model_for, save_description

@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from bertcap.study.code import code_used
-from bertcap.study.locations import HOME, PACKAGE
+from bertcap.config.locations import HOME, PACKAGE
+from bertcap.study.code_hashes import code_used
 
 NOTEBOOKS = {path.name[:2]: path for path in sorted(HOME.glob("notebooks/0[1-6]*.ipynb"))}
 
@@ -58,7 +58,7 @@ def test_the_base_packages_import_no_other(package):
         for node in nodes
         if isinstance(node, ast.ImportFrom) and node.module.startswith("bertcap.")
     }
-    assert {name for name in imported if (PACKAGE / name).is_dir()} == {package}
+    assert {name for name in imported if (PACKAGE / name).is_dir()} <= {package, "config", "system"}
 
 
 @pytest.mark.parametrize("path", sorted(HOME.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)

@@ -14,7 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from bertcap import InputError, limits
+from bertcap import InputError
+from bertcap.config import limits
+from bertcap.config.settings import Data, ImageFeatures
 from bertcap.data import scenes, soundscapes, store
 from bertcap.data.audit import audit_files
 from bertcap.data.corpus import make_corpus
@@ -24,8 +26,7 @@ from bertcap.data.layouts import read_layout
 from bertcap.data.media import read_image, read_samples
 from bertcap.data.regions import read_regions
 from bertcap.features.images import ImageEncoder
-from bertcap.hub import model_folder
-from bertcap.settings import Data, ImageFeatures
+from bertcap.system.hub import model_folder
 
 
 def touch(folder, *names):

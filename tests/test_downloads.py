@@ -5,8 +5,8 @@ import pytest
 
 from bertcap import InputError
 from bertcap.data import sources
-from bertcap.download import fetch, unpack
 from bertcap.study.cli import main
+from bertcap.system.download import fetch, unpack
 from toys import serving
 
 CONTENT = bytes(range(256)) * 9000

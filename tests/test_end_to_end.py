@@ -18,11 +18,11 @@ import psutil
 import pytest
 
 from bertcap import InputError, load_captioner, run_captions, score
+from bertcap.analysis.results import Results
+from bertcap.config.locations import HOME, PACKAGE, example_places
 from bertcap.data.corpus import captions_by_item, item_files, load_corpus
 from bertcap.report.attention import attention_figure
-from bertcap.report.results import Results
 from bertcap.study.cli import main
-from bertcap.study.locations import HOME, PACKAGE, example_places
 from processes import alive, children_of, heed_ctrl_c, wait_for
 
 pytestmark = pytest.mark.slow

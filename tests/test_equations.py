@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional as F
 
-from bertcap.models import layers
+from bertcap.models import cpu_kernels
 from bertcap.training.batches import IGNORED
 from bertcap.training.losses import token_losses
 from toys import WIDTH, toy_model
@@ -93,12 +93,12 @@ def test_model_equals_its_equations(equations):
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this PyTorch has no oneDNN")
 @pytest.mark.parametrize(("rows", "inputs", "outputs"), [(200, 300, 64), (200, 32, 900)])
 def test_onednn_linear_equals_pytorchs(monkeypatch, rows, inputs, outputs):
-    monkeypatch.setattr(layers, "onednn_from", lambda: 0)
+    monkeypatch.setattr(cpu_kernels, "onednn_from", lambda: 0)
     torch.manual_seed(0)
     tensors = [
         torch.randn(shape, requires_grad=True) for shape in [(2, rows // 2, inputs), (outputs, inputs), (outputs,)]
     ]
-    ours, theirs = layers.linear(*tensors), F.linear(*tensors)
+    ours, theirs = cpu_kernels.linear(*tensors), F.linear(*tensors)
     weights = torch.randn_like(theirs)
     for mine, other in zip(*([y, *torch.autograd.grad(y, tensors, weights)] for y in (ours, theirs)), strict=True):
         torch.testing.assert_close(mine, other, atol=1e-3, rtol=1e-4)
@@ -107,7 +107,7 @@ def test_onednn_linear_equals_pytorchs(monkeypatch, rows, inputs, outputs):
 @pytest.mark.parametrize("p", [0.1, 0.5])
 def test_dropout_drops_that_share_everywhere_and_keeps_the_mean(p):
     torch.manual_seed(0)
-    x = layers.dropout(torch.ones(50_001, 4), p, True)
+    x = cpu_kernels.dropout(torch.ones(50_001, 4), p, True)
     assert (x == 0).float().mean(0).tolist() == pytest.approx([p] * 4, abs=0.01)
     assert x.mean().item() == pytest.approx(1, abs=0.01)
 
@@ -115,7 +115,7 @@ def test_dropout_drops_that_share_everywhere_and_keeps_the_mean(p):
 @given(st.integers(1, 40), st.integers(40, 12_000), st.integers(0, 99))
 def test_largest_equals_topk(k, size, seed):
     values = torch.randn(3, 2, size, generator=torch.Generator().manual_seed(seed))
-    found, places = layers.largest(values, k)
+    found, places = cpu_kernels.largest(values, k)
     assert torch.equal(found, values.topk(k).values)
     assert torch.equal(values.gather(-1, places), found)
 

@@ -12,10 +12,10 @@ import pytest
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
 from bertcap import InputError, read_captions, score, tokenize
+from bertcap.config.locations import PACKAGE
 from bertcap.metrics import corenlp as stanford
 from bertcap.metrics.ptb import ptb_tokenize
 from bertcap.metrics.scores import Scorer
-from bertcap.study.locations import PACKAGE
 from processes import alive, children_of, wait_for
 from toys import serving
 

@@ -5,11 +5,11 @@ import subprocess
 import pandas as pd
 import pytest
 
+from bertcap.analysis.claims import judge
+from bertcap.analysis.results import Results
+from bertcap.config.locations import HOME
+from bertcap.config.reader import load_study
 from bertcap.report import tables, verdicts
-from bertcap.report.claims import judge
-from bertcap.report.results import Results
-from bertcap.study.files import load_study
-from bertcap.study.locations import HOME
 
 RECORDED = [name for name in ("demo", "esc10", "flickr8k") if (HOME / "results" / name / "study.json").exists()]
 

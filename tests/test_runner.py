@@ -10,10 +10,10 @@ import nbformat
 import pytest
 from filelock import FileLock
 
+from bertcap.config.locations import HOME
 from bertcap.study import graph, runner
 from bertcap.study.cli import main
-from bertcap.study.code import code_used
-from bertcap.study.locations import HOME
+from bertcap.study.code_hashes import code_used
 from bertcap.study.machine import share_of_machine
 from bertcap.study.plan import Stage
 from bertcap.study.redaction import shareable
@@ -164,7 +164,8 @@ def test_only_the_main_thread_takes_stop_signals_and_kernels_still_hear_them(run
 
 
 def test_filling_in_records_each_run_as_it_ends_though_a_later_one_fails(run):
-    write = "from bertcap.storage import write_json\nfor name in names: write_json(Path(output, f'{name}.json'), name, "
+    write = "from bertcap.system.storage import write_json\n"
+    write += "for name in names: write_json(Path(output, f'{name}.json'), name, "
     write_notebook("01", f"{PREPARE}\nnames = 'features', 'audit'\n{write} {{'about': {{'source': 'regions'}}}})")
     write_notebook("03", "assert settings['epochs'] == 1")
     write_notebook("05", f"names = ['evaluation']\n{write} {{}})")

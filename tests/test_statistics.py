@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from bertcap.analysis.claims import before_self_critical, judge
+from bertcap.analysis.intervals import holm, paired_difference, run_variance
+from bertcap.analysis.results import Arm
+from bertcap.config.locations import HOME
+from bertcap.config.reader import load_study
+from bertcap.config.schema import Claim
 from bertcap.report import verdicts
-from bertcap.report.claims import before_self_critical, judge
-from bertcap.report.inference import holm, paired_difference, run_variance
-from bertcap.report.results import Arm
-from bertcap.study.files import load_study
-from bertcap.study.locations import HOME
-from bertcap.study.schema import Claim
 
 
 def arm(name, scores, planned=None, size="m2", augment=None, **more):

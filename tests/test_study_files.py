@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from bertcap import InputError
+from bertcap.config.locations import HOME, slug, study_files
+from bertcap.config.reader import load_study
 from bertcap.study.cli import main
-from bertcap.study.files import load_study
-from bertcap.study.locations import HOME, slug, study_files
 from bertcap.study.runner import Request, make_plan
 
 DECODERS = "bert_tiny", "bert_mini", "bert_medium", "bert_base", "roberta_base"

@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pycocoevalcap.cider.cider import Cider
 
-from bertcap import InputError, presets
+from bertcap import InputError
+from bertcap.config import presets
+from bertcap.config.settings import Train
 from bertcap.data.store import write_store
 from bertcap.models.bert_decoder import BertCaptioner, BertShape
 from bertcap.models.cnn10 import CNN10
-from bertcap.settings import Train
-from bertcap.tensorfiles import load_tensors
+from bertcap.system.tensorfiles import load_tensors
 from bertcap.training import loop
 from bertcap.training.batches import CaptionSet, prefetched
 from bertcap.training.examples import Inputs, training_captions

@@ -9,9 +9,9 @@ import pandas as pd
 import torch
 
 from bertcap import build_model
+from bertcap.config.settings import Train
 from bertcap.data.store import write_store
 from bertcap.models.bert_decoder import BertCaptioner, BertShape
-from bertcap.settings import Train
 from bertcap.training.batches import CaptionSet
 from bertcap.training.examples import Inputs, training_captions
 from bertcap.training.validation import Validation

@@ -1,19 +1,21 @@
 """What does BERT do for captioning? The functions that the study's notebooks, and yours, can call."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from bertcap.errors import InputError
+from bertcap.moved import EarlierPaths
 
 if TYPE_CHECKING:
     from bertcap.augmentation.copies import augment
-    from bertcap.captioning import load_captioner
     from bertcap.data.captions import read_captions
     from bertcap.data.export import export_captions
     from bertcap.metrics.scores import Scores, score
     from bertcap.metrics.tokenizer import tokenize
     from bertcap.models.build import build_model
-    from bertcap.runs import run_captions
+    from bertcap.trained.captioner import load_captioner
+    from bertcap.trained.runs import run_captions
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,12 +37,14 @@ _HOMES = {
     "augment": "augmentation.copies",
     "build_model": "models.build",
     "export_captions": "data.export",
-    "load_captioner": "captioning",
+    "load_captioner": "trained.captioner",
     "read_captions": "data.captions",
-    "run_captions": "runs",
+    "run_captions": "trained.runs",
     "score": "metrics.scores",
     "tokenize": "metrics.tokenizer",
 }
+
+sys.meta_path.append(EarlierPaths())
 
 
 def __getattr__(name: str) -> Any:

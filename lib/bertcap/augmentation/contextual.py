@@ -8,10 +8,10 @@ import torch
 from bertcap.augmentation.edits import Edit, Pick, Word, edit_for
 from bertcap.augmentation.masked_lm import masked_lm
 from bertcap.augmentation.predictions import PredictionCache, row_type
-from bertcap.devices import working_dtype
-from bertcap.hub import folder_identity
-from bertcap.models.layers import largest
-from bertcap.settings import Augment
+from bertcap.config.settings import Augment
+from bertcap.models.cpu_kernels import largest
+from bertcap.system.devices import working_dtype
+from bertcap.system.hub import folder_identity
 
 
 class Contextual:

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Protocol
 
 from bertcap.augmentation.edits import Copy, Edit, Pick, Word, draws_for, select, splice, words_of
+from bertcap.config.limits import check_caption
+from bertcap.config.settings import Augment, checked
 from bertcap.errors import InputError
-from bertcap.limits import check_caption
-from bertcap.progress import Progress
-from bertcap.settings import Augment, checked
+from bertcap.system.progress import Progress
 
 CHUNK = 1_000  # captions at a time: bounds memory, and is what an interruption can lose
 
@@ -84,7 +84,7 @@ def make_copies(
         yield from ([Copy(text)] * (1 if settings.method == "none" else settings.d) for text in texts)
         return
     if settings.engine == "nlpaug":
-        from bertcap.augmentation.library import library_copies
+        from bertcap.augmentation.nlpaug_engine import library_copies
 
         made = library_copies(texts, settings, seed, batch_size, device)
     else:

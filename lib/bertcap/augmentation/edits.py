@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from bertcap.settings import Augment
+from bertcap.config.settings import Augment
 
 TOKEN = re.compile(r"[\w\u0300-\u036f]+(?:['’-][\w\u0300-\u036f]+)*|\S")
 MOST_CHANGES = 10  # nlpaug's cap

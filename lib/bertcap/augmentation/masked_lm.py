@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from bertcap.augmentation.edits import Word, is_word
-from bertcap.devices import autocast, choose_device
 from bertcap.errors import InputError
-from bertcap.hub import model_folder
-from bertcap.models.layers import use_fast_linear
+from bertcap.models.cpu_kernels import use_fast_linear
+from bertcap.system.devices import autocast, choose_device
+from bertcap.system.hub import model_folder
 
 
 @lru_cache(maxsize=2)

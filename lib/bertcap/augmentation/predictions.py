@@ -9,7 +9,7 @@ import numpy as np
 from filelock import FileLock
 
 from bertcap.augmentation.edits import Word
-from bertcap.storage import replacing
+from bertcap.system.storage import replacing
 
 FORMAT = 1
 Predict = Callable[[list[Word]], np.ndarray]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from bertcap.augmentation.edits import Edit, Pick, Word, edit_for, is_word
 from bertcap.augmentation.thesaurus import read_thesaurus, wordnet
-from bertcap.english import DETERMINERS, FUNCTION_WORDS
-from bertcap.settings import Augment
+from bertcap.config.settings import Augment
+from bertcap.data.english import DETERMINERS, FUNCTION_WORDS
 
 
 class Synonyms:

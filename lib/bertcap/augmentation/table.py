@@ -8,8 +8,8 @@ import pandas as pd
 
 from bertcap.augmentation.copies import make_copies
 from bertcap.augmentation.edits import words_of
+from bertcap.config.settings import Augment
 from bertcap.metrics.tokenizer import tokenize
-from bertcap.settings import Augment
 
 
 def augment_corpus(corpus: pd.DataFrame, settings: Augment, seed: int, cache: Path | None = None) -> pd.DataFrame:

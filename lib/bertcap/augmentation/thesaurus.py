@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bertcap.augmentation.inflection import Inflector
 from bertcap.errors import InputError
-from bertcap.textfiles import read_text
+from bertcap.system.textfiles import read_text
 
 TABLE = Path(__file__).with_name("wordnet.tsv.gz")  # built by scripts/build_thesaurus.py
 

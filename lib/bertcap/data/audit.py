@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from bertcap.config.settings import SPLITS
 from bertcap.data.media import read_image, read_samples
 from bertcap.errors import InputError, listing
-from bertcap.progress import batches_of
-from bertcap.settings import SPLITS
-from bertcap.storage import digest, file_digest, write_json
+from bertcap.system.progress import batches_of
+from bertcap.system.storage import digest, file_digest, write_json
 
 STATES = ["found", "missing", "unreadable"]
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import pandas as pd
 
+from bertcap.config.limits import check_caption
 from bertcap.data.tables import Record, column_name, delimited_records, sheet_records
 from bertcap.errors import InputError
-from bertcap.limits import check_caption
-from bertcap.textfiles import read_text
+from bertcap.system.textfiles import read_text
 
 # Column names as `column_name` writes them, the most specific first.
 FILE_COLUMNS = (

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from bertcap.config.settings import SPLITS, Data
 from bertcap.data.layouts import read_layout, seeded_order
 from bertcap.data.scenes import generate_scenes
 from bertcap.data.soundscapes import compose_soundscapes
 from bertcap.errors import InputError, listing
-from bertcap.settings import SPLITS, Data
-from bertcap.storage import read_json, write_json
+from bertcap.system.storage import read_json, write_json
 
 WORD = re.compile(r"\w")
 

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from bertcap.errors import InputError
-from bertcap.storage import write_text
+from bertcap.system.storage import write_text
 
 FORMATS = ("csv", "coco", "coco_results", "karpathy")
 

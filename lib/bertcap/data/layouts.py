@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from bertcap.config.settings import SPLITS, Data
 from bertcap.data.captions import caption_rows, read_captions
 from bertcap.data.files import Finder
 from bertcap.data.markers import MARKERS, find_in
 from bertcap.errors import InputError, listing
-from bertcap.settings import SPLITS, Data
-from bertcap.textfiles import read_text
+from bertcap.system.textfiles import read_text
 
 # How people name AudioCaps clips. One scheme serves a whole split, since ids may themselves begin with Y.
 CLIP_NAMES = ["Y{video}", "{video}", "{video}_{start}", "Y{video}_{start}", "{video}_{start}000_{end}000"]

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from bertcap.config.settings import Data
 from bertcap.errors import InputError
-from bertcap.settings import Data
 
 # A folder holds the data set if one of these files is in it, or one folder further down.
 MARKERS = {

@@ -7,7 +7,7 @@ import numpy as np
 import soundfile
 from PIL import Image, ImageOps
 
-from bertcap import limits
+from bertcap.config import limits
 from bertcap.errors import InputError
 
 SAMPLE_RATE = 32_000

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bertcap.errors import InputError, listing
-from bertcap.progress import batches_of
+from bertcap.system.progress import batches_of
 
 
 def read_regions(source: Path, ids: list[str]) -> Iterator[tuple[str, np.ndarray]]:

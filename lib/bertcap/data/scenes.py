@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from bertcap.config.settings import SPLITS, Data
 from bertcap.data.drawings import BACKDROPS, SHAPES, draw_scene
-from bertcap.progress import batches_of
-from bertcap.settings import SPLITS, Data
+from bertcap.system.progress import batches_of
 
 Thing = tuple[str, str, bool]  # kind, colour, is it large?
 WORDS = {  # kind: its names (the usual one most often), what it does, and the colours that it comes in

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 import soundfile
 
+from bertcap.config.settings import SPLITS, Data
 from bertcap.data.files import Finder
 from bertcap.data.markers import MARKERS, find_in
 from bertcap.data.media import SAMPLE_RATE, read_sound
 from bertcap.data.synthesis import SYNTHESISED, synthesise
 from bertcap.errors import InputError
-from bertcap.progress import batches_of
-from bertcap.settings import SPLITS, Data
-from bertcap.textfiles import read_text
+from bertcap.system.progress import batches_of
+from bertcap.system.textfiles import read_text
 
 PHRASES = {  # subject/what it does/what it is doing, the usual wording first
     "bell": ["a bell/rings/ringing", "a bell/chimes/chiming", "a church bell/tolls/tolling"],

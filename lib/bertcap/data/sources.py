@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from bertcap.download import fetch, unpack
+from bertcap.system.download import fetch, unpack
 
 COCO = "http://images.cocodataset.org/zips"
 KARPATHY = "https://cs.stanford.edu/people/karpathy/deepimagesent/caption_datasets.zip"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bertcap.errors import InputError, listing
-from bertcap.storage import read_json, write_json
+from bertcap.system.storage import read_json, write_json
 
 VALUES, INDEX = "features.f32", "features.json"
 SAVE_SECONDS = 20

@@ -15,15 +15,15 @@ import torch
 from PIL import Image
 from torch.nn import functional as F
 
+from bertcap.config.settings import ImageFeatures
 from bertcap.data.media import read_image
 from bertcap.data.regions import read_regions
 from bertcap.data.store import FeatureStore, write_store
-from bertcap.devices import autocast, choose_device
 from bertcap.errors import InputError
-from bertcap.hub import folder_identity, model_folder
-from bertcap.models.layers import use_fast_linear
-from bertcap.progress import batches_of
-from bertcap.settings import ImageFeatures
+from bertcap.models.cpu_kernels import use_fast_linear
+from bertcap.system.devices import autocast, choose_device
+from bertcap.system.hub import folder_identity, model_folder
+from bertcap.system.progress import batches_of
 
 IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from bertcap.download import fetch
 from bertcap.errors import Unavailable
-from bertcap.storage import cache_folder
+from bertcap.system.download import fetch
+from bertcap.system.storage import cache_folder
 
 NAME = "Cnn10_mAP=0.380.pth"
 URL = "https://zenodo.org/record/3987831/files/Cnn10_mAP%3D0.380.pth?download=1"

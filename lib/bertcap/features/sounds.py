@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 import torch
 
+from bertcap.config.settings import AudioFeatures
 from bertcap.data.media import SAMPLE_RATE, read_sound
 from bertcap.data.store import FeatureStore, pad_features, write_store
-from bertcap.devices import autocast, choose_device
 from bertcap.features.panns import panns_file
 from bertcap.features.tagging import clip_tags, pretrain_on_tags
 from bertcap.models.cnn10 import CNN10, load_panns
 from bertcap.models.logmel import log_mel
-from bertcap.progress import batches_of
-from bertcap.settings import AudioFeatures
-from bertcap.storage import TRUNK
-from bertcap.tensorfiles import load_weights, save_weights
+from bertcap.system.devices import autocast, choose_device
+from bertcap.system.progress import batches_of
+from bertcap.system.storage import TRUNK
+from bertcap.system.tensorfiles import load_weights, save_weights
 
 
 def clip_log_mel(path: Path, settings: AudioFeatures) -> np.ndarray:

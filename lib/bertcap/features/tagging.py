@@ -8,14 +8,14 @@ import pandas as pd
 import torch
 from torch import nn
 
+from bertcap.data.english import FUNCTION_WORDS
 from bertcap.data.store import FeatureStore, pad_features
-from bertcap.devices import choose_device
-from bertcap.english import FUNCTION_WORDS
 from bertcap.metrics.tokenizer import tokenize
 from bertcap.models.cnn10 import CNN10
-from bertcap.progress import Progress
-from bertcap.storage import digest
-from bertcap.tensorfiles import load_checkpoint, optimiser_tensors, restore_optimiser, save_tensors
+from bertcap.system.devices import choose_device
+from bertcap.system.progress import Progress
+from bertcap.system.storage import digest
+from bertcap.system.tensorfiles import load_checkpoint, optimiser_tensors, restore_optimiser, save_tensors
 
 MOST_TAGS, BATCH, PEAK_LR = 300, 16, 3e-3
 

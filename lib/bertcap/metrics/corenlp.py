@@ -9,9 +9,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from bertcap.download import fetch, matches, unpack
 from bertcap.errors import InputError, Unavailable
-from bertcap.storage import cache_folder
+from bertcap.system.download import fetch, matches, unpack
+from bertcap.system.storage import cache_folder
 
 NEWEST_JAVA = 14  # SPICE writes its results through the JavaScript engine that Java 15 removed
 ARCHIVE = "https://nlp.stanford.edu/software/stanford-corenlp-full-2015-12-09.zip"

@@ -16,7 +16,7 @@ from functools import cache
 from pathlib import Path
 
 from bertcap.errors import Unavailable
-from bertcap.progress import Progress
+from bertcap.system.progress import Progress
 
 REMEDY = "install OpenJDK 11 (environment.yml has it), or set BERTCAP_JAVA to its java program"
 # Without the locale, METEOR prints 0,5 in German and cannot read it back.

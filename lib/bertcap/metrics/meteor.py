@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from bertcap.metrics.java import find_java, program_file, running
 from bertcap.metrics.ngrams import Tokens
-from bertcap.storage import digest, replacing
+from bertcap.system.storage import digest, replacing
 
 JAR, PARAPHRASES = "meteor/meteor-1.5.jar", "meteor/data/paraphrase-en.gz"
 

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bertcap.config.limits import check_caption
+from bertcap.config.settings import METRICS
 from bertcap.errors import InputError, listing
-from bertcap.limits import check_caption
 from bertcap.metrics.availability import unavailable_metrics, why_not
 from bertcap.metrics.bleu import bleu, bleu_statistics
 from bertcap.metrics.cider import Cider
@@ -22,8 +23,7 @@ from bertcap.metrics.rouge import rouge_l
 from bertcap.metrics.spice import spice
 from bertcap.metrics.style import describe
 from bertcap.metrics.tokenizer import tokenize
-from bertcap.settings import METRICS
-from bertcap.storage import digest
+from bertcap.system.storage import digest
 
 BLEUS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4")
 WITHOUT_JAVA = (*BLEUS, "ROUGE-L", "CIDEr")

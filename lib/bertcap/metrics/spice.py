@@ -13,7 +13,7 @@ from filelock import FileLock
 from bertcap.metrics.corenlp import NEWEST_JAVA, corenlp_jars
 from bertcap.metrics.java import JavaFailed, JavaTimedOut, find_java, finish, program_file, running
 from bertcap.metrics.ngrams import Tokens
-from bertcap.storage import cache_folder, digest, file_digest, write_text
+from bertcap.system.storage import cache_folder, digest, file_digest, write_text
 
 JAR = "spice/spice-1.0.jar"
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from bertcap.models.cpu_kernels import dropout
 from bertcap.models.interface import Captioner, Memory, Probe, Slots, State
-from bertcap.models.layers import dropout
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:

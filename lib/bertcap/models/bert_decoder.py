@@ -9,8 +9,8 @@ from torch.nn import functional as F
 
 from bertcap.models.attention import Pass, TransformerCaptioner, split_heads
 from bertcap.models.cnn10 import CNN10
+from bertcap.models.cpu_kernels import Dropout, Linear, linear
 from bertcap.models.interface import Memory, Probe
-from bertcap.models.layers import Dropout, Linear, linear
 
 
 @dataclass(frozen=True)

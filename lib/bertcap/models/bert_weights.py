@@ -10,10 +10,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
+from bertcap.config.settings import BertSize
 from bertcap.errors import InputError, listing
-from bertcap.hub import model_folder
 from bertcap.models.bert_decoder import BertDecoder, BertShape
-from bertcap.settings import BertSize
+from bertcap.system.hub import model_folder
 
 RENAMES = [  # from the checkpoint's names to ours, applied in order
     (r"^(bert|roberta)\.", ""),

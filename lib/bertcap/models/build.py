@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from bertcap.config.presets import MODELS
+from bertcap.config.settings import SIZES, AoANetSize, BertSize, M2Size, Size, checked
 from bertcap.errors import InputError
 from bertcap.models.aoanet import AoANet
 from bertcap.models.bert_decoder import BertCaptioner, BertShape
@@ -10,8 +12,6 @@ from bertcap.models.cnn10 import CNN10
 from bertcap.models.interface import Captioner
 from bertcap.models.m2 import M2Transformer
 from bertcap.models.xlan import XLAN
-from bertcap.presets import MODELS
-from bertcap.settings import SIZES, AoANetSize, BertSize, M2Size, Size, checked
 
 
 def build_model(name: str, *, vocab_size: int | None = None, feature_size: int = 2048, **sizes: Any) -> Captioner:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from bertcap.errors import InputError, listing
-from bertcap.models.layers import dropout
+from bertcap.models.cpu_kernels import dropout
 from bertcap.models.logmel import BANDS, spec_augment
 
 

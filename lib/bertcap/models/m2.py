@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from bertcap.config.settings import M2Size
 from bertcap.models.attention import Pass, TransformerCaptioner, attend, split_heads
+from bertcap.models.cpu_kernels import Dropout, Linear
 from bertcap.models.interface import Memory, Probe
-from bertcap.models.layers import Dropout, Linear
-from bertcap.settings import M2Size
 
 
 class FeedForward(nn.Module):

@@ -6,8 +6,8 @@ Both return (B, K, steps) tokens: each caption with its end token, unless it ran
 import torch
 from torch import Tensor
 
+from bertcap.models.cpu_kernels import draw_tokens, largest
 from bertcap.models.interface import Captioner, Memory, Special
-from bertcap.models.layers import draw_tokens, largest
 
 
 @torch.no_grad()

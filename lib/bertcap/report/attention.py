@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from bertcap.captioning import TrainedCaptioner
+from bertcap.config.settings import AudioFeatures
 from bertcap.data.media import SAMPLE_RATE, read_image
 from bertcap.features.sounds import clip_log_mel
 from bertcap.models.logmel import SHRINK
 from bertcap.report import style
-from bertcap.settings import AudioFeatures
+from bertcap.trained.captioner import TrainedCaptioner
 
 
 def attention_figure(captioner: TrainedCaptioner, path: Path) -> Figure:

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from bertcap.analysis.results import Arm, Results
 from bertcap.report import style
-from bertcap.report.results import Arm, Results
 from bertcap.report.tables import PAPER_AUGMENTATION, audio_augmentation_arms, decoders, main_arms
 
 LABELS = {"val_loss": "validation loss per token", "train_loss": "training loss per token"}

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from bertcap.analysis.results import Arm, Results
 from bertcap.augmentation.edits import Edit, splice
 from bertcap.data.corpus import captions_by_item, item_files, item_ids, load_corpus
 from bertcap.data.layouts import seeded_order
@@ -16,9 +17,8 @@ from bertcap.errors import InputError
 from bertcap.report import style
 from bertcap.report.formats import Table
 from bertcap.report.media import gallery
-from bertcap.report.results import Arm, Results
 from bertcap.report.tables import main_arms
-from bertcap.storage import read_json
+from bertcap.system.storage import read_json
 
 Line = tuple[str, str, str]  # label, colour, caption
 Places = dict[str, dict[str, Any]]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from bertcap.data.export import spreadsheet_csv
-from bertcap.storage import write_text
+from bertcap.system.storage import write_text
 
 LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},

@@ -1,6 +1,6 @@
 """The levels that a study's arms reach, in a few sentences. Whether they differ is for its claims."""
 
-from bertcap.report.results import Results
+from bertcap.analysis.results import Results
 from bertcap.report.tables import main_arms
 
 

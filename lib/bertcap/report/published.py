@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from bertcap.study.locations import HOME
+from bertcap.config.locations import HOME
 
 PAPERS = {
     "image": "Atliha and Šešok 2020 (COCO, Karpathy test split; single runs)",

@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from bertcap.analysis.results import Arm, Results
 from bertcap.errors import by_reason
 from bertcap.metrics.style import STYLE_MEASURES
 from bertcap.report.formats import Table
 from bertcap.report.published import PAPERS, published
-from bertcap.report.results import Arm, Results
 
 COLUMNS = {  # in each paper's order
     "image": ["BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE"],

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from bertcap.analysis.claims import Finding, before_self_critical
+from bertcap.analysis.intervals import ALPHA
+from bertcap.analysis.results import Results
 from bertcap.report import style
-from bertcap.report.claims import Finding, before_self_critical
 from bertcap.report.formats import Table
-from bertcap.report.inference import ALPHA
-from bertcap.report.results import Results
 
 COLOURS = {
     "supported": style.BLUE,

@@ -9,16 +9,16 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from bertcap.analysis.results import Results
 from bertcap.augmentation.copies import make_copies
-from bertcap.captioning import load_captioner
+from bertcap.config.settings import Augment, checked
 from bertcap.data.corpus import item_files, item_ids, load_corpus
 from bertcap.data.files import SUFFIXES
 from bertcap.errors import InputError
 from bertcap.report.attention import attention_figure
 from bertcap.report.media import gallery, highlighted, side_by_side
-from bertcap.report.results import Results
 from bertcap.report.style import png
-from bertcap.settings import Augment, checked
+from bertcap.trained.captioner import load_captioner
 
 RULES = {
     "the library's: a fixed count, never the same word": {"selection": "count", "draw": "top_k"},

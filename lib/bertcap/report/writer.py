@@ -7,12 +7,12 @@ import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
 
+from bertcap.analysis.claims import judge
+from bertcap.analysis.results import Results
 from bertcap.data.export import export_captions, spreadsheet_csv
 from bertcap.report import overview, style, tables, verdicts
-from bertcap.report.claims import judge
 from bertcap.report.formats import Table
-from bertcap.report.results import Results
-from bertcap.storage import write_text
+from bertcap.system.storage import write_text
 
 
 class Writer:

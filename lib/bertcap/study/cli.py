@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import bertcap
+from bertcap.config.locations import HOME, NOT_STUDIES, copy_out, find_study, study_files
 from bertcap.errors import InputError
-from bertcap.study.locations import HOME, NOT_STUDIES, copy_out, find_study, study_files
 
 if TYPE_CHECKING:
     from bertcap.study.console import Screen

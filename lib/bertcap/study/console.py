@@ -13,7 +13,7 @@ from rich.text import Text
 
 from bertcap.study.graph import Finished
 from bertcap.study.plan import KINDS, Stage
-from bertcap.study.records import PROGRESS
+from bertcap.study.stage_records import PROGRESS
 from bertcap.study.stages import Outcome
 
 LOG_SECONDS = 30  # between progress lines where the output is a file

@@ -19,7 +19,7 @@ from nbclient.exceptions import DeadKernelError
 from papermill.exceptions import PapermillExecutionError
 from papermill.iorw import papermill_io
 
-from bertcap.study.locations import PACKAGE
+from bertcap.config.locations import PACKAGE
 
 logging.getLogger("papermill").setLevel(logging.CRITICAL)  # failures are reported by the runner
 _managers: set[AsyncKernelManager] = set()

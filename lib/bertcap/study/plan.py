@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from bertcap.config.locations import PACKAGE, find_notebook, slug
+from bertcap.config.schema import ResolvedArm, Study
+from bertcap.config.settings import BertSize, ImageFeatures, Settings
 from bertcap.data.markers import data_folder, region_source
 from bertcap.errors import InputError
-from bertcap.settings import BertSize, ImageFeatures, Settings
-from bertcap.storage import digest
-from bertcap.study.locations import PACKAGE, find_notebook, slug
-from bertcap.study.schema import ResolvedArm, Study
+from bertcap.system.storage import digest
 
 KINDS = ("prepare", "augment", "train", "evaluate", "report")
 PATH_KEYS = ("backbone", "weights", "model", "thesaurus", "checkpoint", "tokenizer")  # may name a local file

@@ -9,11 +9,11 @@ from bertcap.augmentation.thesaurus import read_thesaurus
 from bertcap.data.files import SUFFIXES, files_under
 from bertcap.errors import InputError, by_reason
 from bertcap.features.panns import NAME, panns_file
-from bertcap.hub import check_reachable, model_folder
 from bertcap.metrics.availability import unavailable_metrics, why_not
 from bertcap.metrics.corenlp import local_jars
 from bertcap.study.machine import gpus
 from bertcap.study.plan import Plan, Stage, models_needed
+from bertcap.system.hub import check_reachable, model_folder
 
 
 def check_scoring(plan: Plan, *, fetch: bool) -> list[str]:

@@ -7,14 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from bertcap.config.locations import HOME, example_places, examples_file, find_notebook, slug
 from bertcap.data.files import files_under
 from bertcap.errors import InputError
-from bertcap.storage import RUN_SCORES, TRUNK, as_json, read_json, replacing
-from bertcap.study import records
-from bertcap.study.locations import HOME, example_places, examples_file, find_notebook, slug
+from bertcap.study import stage_records
 from bertcap.study.plan import Plan, PlannedRun, Stage
-from bertcap.study.recorded import run_record
+from bertcap.study.published_runs import run_record
 from bertcap.study.redaction import shareable
+from bertcap.system.storage import RUN_SCORES, TRUNK, as_json, read_json, replacing
 
 
 def _put(path: Path, content: bytes) -> None:
@@ -36,7 +36,9 @@ def _publish(files: dict[str, bytes], out: Path, manifest: Path) -> None:
     _put(manifest, "\n".join(files).encode())
 
 
-def _described(plan: Plan, name: str, overrides: list[str], done: dict[PlannedRun, records.Record]) -> dict[str, Any]:
+def _described(
+    plan: Plan, name: str, overrides: list[str], done: dict[PlannedRun, stage_records.Record]
+) -> dict[str, Any]:
     parts = {}
     for modality, part in plan.study.parts.items():
         if made := [record for record in done.values() if record["modality"] == modality]:
@@ -78,7 +80,7 @@ def _run_files(plan: Plan, run: PlannedRun, out: Path) -> dict[str, bytes]:
     else:
         files = {scores: gzip.compress((run.evaluate.folder / "evaluation.json").read_bytes(), mtime=0)}
     for name, stage in notebooks.items():
-        if (executed := out / name if run.recorded else stage.folder / records.NOTEBOOK).exists():
+        if (executed := out / name if run.recorded else stage.folder / stage_records.NOTEBOOK).exists():
             files[name] = shareable(executed, None if with_data else stage.notebook)
     return files
 
@@ -136,14 +138,14 @@ def report_stage(plan: Plan, out: Path) -> Stage:
 
 
 def publish_report(stage: Stage, out: Path) -> None:
-    notebook = stage.folder / records.NOTEBOOK
+    notebook = stage.folder / stage_records.NOTEBOOK
     pages = {"report.html": stage.folder / ".report.html", "README.md": stage.folder / ".README.md"}
     if not all(path.exists() for path in pages.values()):  # a rerun replaces the folder, and these with it
         from bertcap.report.page import as_markdown, as_page
 
         _put(pages["report.html"], as_page(notebook).encode())
         _put(pages["README.md"], as_markdown(notebook).encode())
-    hidden = (records.RECORD, records.LOG, records.NOTEBOOK)
+    hidden = (stage_records.RECORD, stage_records.LOG, stage_records.NOTEBOOK)
     files = {name: stage.folder / name for name in files_under(stage.folder) if name not in hidden} | pages
     contents = {name: path.read_bytes() for name, path in files.items()} | {"report.ipynb": shareable(notebook)}
     _publish(contents, out, stage.work / f"published/report-{slug(out.name)}.txt")

@@ -9,19 +9,19 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from bertcap.config.reader import load_study
 from bertcap.data.files import RESULTS_MARK
 from bertcap.errors import InputError
-from bertcap.storage import digest
 from bertcap.study.console import Screen, duration
-from bertcap.study.files import load_study
 from bertcap.study.graph import run_graph
 from bertcap.study.machine import cpu_precision, default_jobs
 from bertcap.study.plan import KINDS, Plan, Stage
 from bertcap.study.preflight import check_needs, check_scoring
 from bertcap.study.publish import check_withheld, publish_report, publish_runs, report_stage
-from bertcap.study.recorded import keep_recorded
-from bertcap.study.records import load_record, why_rerun
+from bertcap.study.published_runs import keep_recorded
+from bertcap.study.stage_records import load_record, why_rerun
 from bertcap.study.stages import Options, Outcome
+from bertcap.system.storage import digest
 
 WAIT_SECONDS = 5  # for a run that is just ending
 

@@ -11,11 +11,11 @@ from typing import Literal
 from filelock import FileLock
 
 from bertcap.errors import InputError
-from bertcap.progress import PROGRESS_FILE
-from bertcap.storage import read_json, write_json
-from bertcap.study import records
+from bertcap.study import stage_records
 from bertcap.study.machine import cores, cpu_precision, share_of_machine
 from bertcap.study.plan import Stage
+from bertcap.system.progress import PROGRESS_FILE
+from bertcap.system.storage import read_json, write_json
 
 _worker = threading.Lock()
 
@@ -49,8 +49,10 @@ def run_stage(stage: Stage, options: Options, *earlier: Outcome) -> Outcome:
     try:
         # A cluster's worker takes one stage at a time, however many threads it has.
         with _worker if options.scheduler else nullcontext(), FileLock(stage.work / f"locks/{stage.key}"):
-            redo = stage.kind in options.forced or records.why_rerun(stage, inputs, accept_code=options.accept_code)
-            if not redo and (record := records.load_record(stage)):
+            redo = stage.kind in options.forced or stage_records.why_rerun(
+                stage, inputs, accept_code=options.accept_code
+            )
+            if not redo and (record := stage_records.load_record(stage)):
                 return Outcome("kept", record["output"])
             record = _execute(stage, options, inputs)
         return Outcome("done", record["output"], seconds=record["seconds"])
@@ -58,13 +60,13 @@ def run_stage(stage: Stage, options: Options, *earlier: Outcome) -> Outcome:
         message = f"{stage.notebook.name}, {error}"
         if getattr(error, "errno", None) == errno.ENOSPC or "No space left" in str(error):
             message += "\nThe disk is full. Free some space and run the same command: it goes on from here."
-        places = f"notebook: {stage.partial / records.NOTEBOOK}\nlog:      {stage.partial / records.LOG}"
+        places = f"notebook: {stage.partial / stage_records.NOTEBOOK}\nlog:      {stage.partial / stage_records.LOG}"
         return Outcome("failed", message=f"{message}\n{places}")
     finally:
-        (stage.partial / records.PROGRESS).unlink(missing_ok=True)
+        (stage.partial / stage_records.PROGRESS).unlink(missing_ok=True)
 
 
-def _execute(stage: Stage, options: Options, inputs: dict[str, str]) -> records.Record:
+def _execute(stage: Stage, options: Options, inputs: dict[str, str]) -> stage_records.Record:
     from bertcap.study.kernels import execute
 
     began, partial = time.monotonic(), stage.partial
@@ -76,40 +78,47 @@ def _execute(stage: Stage, options: Options, inputs: dict[str, str]) -> records.
         started = _start(stage, options, inputs)
     precision = cpu_precision(options.cpu_precision)
     with share_of_machine(threads, 1 if stage.alone else options.jobs, options.device, precision) as environment:
-        environment[PROGRESS_FILE] = str((partial / records.PROGRESS).absolute())
+        environment[PROGRESS_FILE] = str((partial / stage_records.PROGRESS).absolute())
         parameters = stage.parameters | places | {"output": str(partial)}
-        execute(stage.notebook, partial / records.NOTEBOOK, partial / records.LOG, parameters, environment, kernel_lock)
-    for leftover in [*partial.glob(".????????.*"), partial / records.PROGRESS]:  # half-written by an earlier try
+        execute(
+            stage.notebook,
+            partial / stage_records.NOTEBOOK,
+            partial / stage_records.LOG,
+            parameters,
+            environment,
+            kernel_lock,
+        )
+    for leftover in [*partial.glob(".????????.*"), partial / stage_records.PROGRESS]:  # half-written by an earlier try
         leftover.unlink(missing_ok=True)
-    record = records.write_record(stage, started, time.monotonic() - began, threads, precision)
+    record = stage_records.write_record(stage, started, time.monotonic() - began, threads, precision)
     previous = stage.work / f"{stage.key}.previous"
     shutil.rmtree(previous, ignore_errors=True)
     with suppress(FileNotFoundError):
         stage.folder.rename(previous)
     partial.rename(stage.folder)
     shutil.rmtree(previous, ignore_errors=True)
-    (stage.folder / records.STARTED).unlink()
+    (stage.folder / stage_records.STARTED).unlink()
     return record
 
 
-def _start(stage: Stage, options: Options, inputs: dict[str, str]) -> records.Record:
+def _start(stage: Stage, options: Options, inputs: dict[str, str]) -> stage_records.Record:
     """Make the partial folder. What an interrupted try left there stays only if it began from the same things."""
-    sources = {"stamp": records.sources_stamp(stage), "hash": records.sources_hash(stage)}
-    started = {"inputs": inputs, "facts": stage.facts, "sources": sources, "code": records.stage_code(stage)}
+    sources = {"stamp": stage_records.sources_stamp(stage), "hash": stage_records.sources_hash(stage)}
+    started = {"inputs": inputs, "facts": stage.facts, "sources": sources, "code": stage_records.stage_code(stage)}
     accepted, resumable = [], False
     with suppress(InputError):
-        before = read_json(stage.partial / records.STARTED, "record")
+        before = read_json(stage.partial / stage_records.STARTED, "record")
         resumable = (
             before["inputs"] == inputs and before["sources"]["hash"] == sources["hash"] and stage.kind != "report"
         )
         accepted = before["accepted_code_changes"]
-        if change := records.code_change(before["code"], stage):
+        if change := stage_records.code_change(before["code"], stage):
             resumable, accepted = resumable and options.accept_code, [*accepted, change]
     if not resumable:
         shutil.rmtree(stage.partial, ignore_errors=True)
     record = started | {"accepted_code_changes": accepted if resumable else []}
-    write_json(stage.partial / records.STARTED, "record", record)
+    write_json(stage.partial / stage_records.STARTED, "record", record)
     for path in stage.given:
         shutil.copyfile(path, stage.partial / path.name)
-    (stage.partial / records.PROGRESS).write_text("starting")
+    (stage.partial / stage_records.PROGRESS).write_text("starting")
     return record

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from bertcap.study.locations import example_places, find_study
+from bertcap.config.locations import example_places, find_study
 
 
 def _project() -> Path:

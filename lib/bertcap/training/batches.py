@@ -10,8 +10,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from bertcap.config.settings import Train
 from bertcap.models.interface import Slots, Special
-from bertcap.settings import Train
 from bertcap.training.examples import Inputs
 from bertcap.training.vocabulary import Vocabulary
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from bertcap.devices import working_dtype
+from bertcap.config.settings import Train
 from bertcap.models.interface import Captioner
-from bertcap.settings import Train
-from bertcap.tensorfiles import Tensors, load_checkpoint, optimiser_tensors, restore_optimiser, save_tensors
+from bertcap.system.devices import working_dtype
+from bertcap.system.tensorfiles import Tensors, load_checkpoint, optimiser_tensors, restore_optimiser, save_tensors
 
 CHECKPOINT = "checkpoint.safetensors"
 

@@ -6,11 +6,11 @@ from itertools import groupby
 import numpy as np
 import torch
 
+from bertcap.config.settings import Train
 from bertcap.data.store import pad_features
-from bertcap.devices import autocast
 from bertcap.models.interface import Captioner
 from bertcap.models.search import beam_search
-from bertcap.settings import Train
+from bertcap.system.devices import autocast
 from bertcap.training.vocabulary import Vocabulary
 
 BATCH_FRAMES = 20_500  # input rows per batch, of at most 64 items: 32 ten-second clips of log-mel frames

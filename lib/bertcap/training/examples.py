@@ -8,11 +8,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from bertcap.config.settings import SPLITS, Train
 from bertcap.data.corpus import item_ids
 from bertcap.data.layouts import seeded_order
 from bertcap.data.store import FeatureStore, pad_features
-from bertcap.settings import SPLITS, Train
-from bertcap.storage import read_json
+from bertcap.system.storage import read_json
 
 
 def split_captions(corpus: pd.DataFrame, split: str) -> pd.DataFrame:

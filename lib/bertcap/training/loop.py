@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bertcap.devices import autocast
+from bertcap.config.settings import Train
 from bertcap.errors import InputError
 from bertcap.models.interface import Captioner
-from bertcap.progress import Progress
-from bertcap.settings import Train
-from bertcap.storage import digest, read_json, write_json
-from bertcap.tensorfiles import load_weights, save_weights
+from bertcap.system.devices import autocast
+from bertcap.system.progress import Progress
+from bertcap.system.storage import digest, read_json, write_json
+from bertcap.system.tensorfiles import load_weights, save_weights
 from bertcap.training.batches import Batch, CaptionSet
 from bertcap.training.checkpoints import CHECKPOINT, Run
 from bertcap.training.losses import Reward, cross_entropy, self_critical

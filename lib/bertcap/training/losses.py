@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bertcap.config.settings import Train
 from bertcap.data.corpus import captions_by_item
 from bertcap.metrics.cider import Cider
 from bertcap.metrics.ngrams import References
 from bertcap.metrics.tokenizer import tokenize
 from bertcap.models.interface import Captioner
 from bertcap.models.search import beam_search, sample
-from bertcap.settings import Train
 from bertcap.training.batches import IGNORED, Batch, Captions, CaptionSet
 from bertcap.training.vocabulary import Vocabulary
 

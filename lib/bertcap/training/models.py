@@ -7,14 +7,14 @@ from pathlib import Path
 import pandas as pd
 import torch
 
+from bertcap.config.settings import AudioFeatures, BertSize, Size, Train
 from bertcap.data.store import FeatureStore
-from bertcap.devices import choose_device
 from bertcap.features.sounds import load_trunk
 from bertcap.models.bert_decoder import BertCaptioner
 from bertcap.models.build import new_captioner
 from bertcap.models.interface import Captioner
-from bertcap.settings import AudioFeatures, BertSize, Size, Train
-from bertcap.storage import TRUNK, write_json
+from bertcap.system.devices import choose_device
+from bertcap.system.storage import TRUNK, write_json
 from bertcap.training.vocabulary import Pieces, Vocabulary
 
 

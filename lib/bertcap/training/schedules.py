@@ -2,7 +2,7 @@
 
 import math
 
-from bertcap.settings import Train
+from bertcap.config.settings import Train
 
 
 def learning_rate(settings: Train, epoch: int, update: int, per_epoch: int) -> float:

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import torch
 
+from bertcap.config.settings import Train
 from bertcap.data.corpus import captions_by_item
-from bertcap.devices import autocast
 from bertcap.errors import Unavailable
 from bertcap.metrics.scores import WITHOUT_JAVA, Scorer
 from bertcap.models.interface import Captioner
-from bertcap.settings import Train
+from bertcap.system.devices import autocast
 from bertcap.training.batches import CaptionSet
 from bertcap.training.decoding import caption_text, decode_tokens
 from bertcap.training.examples import Inputs, split_captions

@@ -10,11 +10,11 @@ from typing import Any
 from tokenizers import Tokenizer
 from tokenizers.implementations import BertWordPieceTokenizer, ByteLevelBPETokenizer
 
+from bertcap.config.settings import BertSize, Size, Train
 from bertcap.errors import InputError
-from bertcap.hub import model_folder
 from bertcap.metrics.tokenizer import BRACKETS, PLAIN_MARKS, tokenize
 from bertcap.models.interface import Special
-from bertcap.settings import BertSize, Size, Train
+from bertcap.system.hub import model_folder
 
 UNKNOWN = "<UNK>"
 NOT_WORDS = frozenset(BRACKETS.values())

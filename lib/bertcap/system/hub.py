@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from bertcap.errors import Unavailable
-from bertcap.storage import digest, file_digest
+from bertcap.system.storage import digest, file_digest
 
 DESCRIPTION = [
     "config.json",

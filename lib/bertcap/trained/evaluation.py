@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from bertcap.captioning import TrainedCaptioner
 from bertcap.data.corpus import item_ids
 from bertcap.data.store import FeatureStore
 from bertcap.metrics.scores import Scores
-from bertcap.progress import batches_of
-from bertcap.storage import read_json, write_json
+from bertcap.system.progress import batches_of
+from bertcap.system.storage import read_json, write_json
+from bertcap.trained.captioner import TrainedCaptioner
 from bertcap.training.examples import Inputs
 
 Predictions = dict[str, dict[str, str]]  # phase → id → caption

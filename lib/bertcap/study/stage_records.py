@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import bertcap
+from bertcap.config.locations import HOME
 from bertcap.data.files import files_under
 from bertcap.errors import InputError
-from bertcap.storage import NewerFormat, digest, file_digest, read_json, write_json
-from bertcap.study.code import code_used
-from bertcap.study.locations import HOME
+from bertcap.study.code_hashes import code_used
 from bertcap.study.plan import Stage
+from bertcap.system.storage import NewerFormat, digest, file_digest, read_json, write_json
 
 RECORD, NOTEBOOK, LOG, PROGRESS, STARTED = "record.json", "notebook.ipynb", "log.txt", "progress.txt", "started.json"
 PACKAGES = ("torch", "torchaudio", "transformers", "tokenizers", "numpy", "pandas", "pillow", "nlpaug", "pycocoevalcap")

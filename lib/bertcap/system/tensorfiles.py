@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from bertcap.errors import InputError
-from bertcap.storage import FORMATS, check_format, replacing
+from bertcap.system.storage import FORMATS, check_format, replacing
 
 Tensors = dict[str, Tensor]
 

@@ -10,12 +10,18 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from bertcap.config.locations import PACKAGE
 from bertcap.errors import InputError
-from bertcap.storage import digest
-from bertcap.study.locations import PACKAGE
+from bertcap.system.storage import digest
 
 # Settings reach a stage as its parameters; the others cannot change a result.
-IGNORED = ("bertcap.settings", "bertcap.study", "bertcap.progress", "bertcap.errors", "bertcap.limits")
+IGNORED = (
+    "bertcap.config.settings",
+    "bertcap.study",
+    "bertcap.system.progress",
+    "bertcap.errors",
+    "bertcap.config.limits",
+)
 Name = tuple[str, str]  # module, name
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bertcap.data.corpus import load_corpus
 from bertcap.errors import InputError
-from bertcap.storage import RUN_SCORES, read_json
+from bertcap.system.storage import RUN_SCORES, read_json
 
 
 def _folders(run: Path) -> dict[str, str]:

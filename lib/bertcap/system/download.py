@@ -11,8 +11,8 @@ from pathlib import Path, PurePosixPath
 from filelock import FileLock
 
 from bertcap.errors import InputError, Unavailable
-from bertcap.progress import Progress, batches_of
-from bertcap.storage import file_digest, replacing
+from bertcap.system.progress import Progress, batches_of
+from bertcap.system.storage import file_digest, replacing
 
 ATTEMPTS = 4
 TIMEOUT_SECONDS = 30

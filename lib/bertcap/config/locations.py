@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bertcap.errors import InputError, listing
-from bertcap.storage import digest
+from bertcap.system.storage import digest
 
 PACKAGE = Path(__file__).parents[1]
 HOME = PACKAGE if (PACKAGE / "notebooks").is_dir() else PACKAGE.parents[1]

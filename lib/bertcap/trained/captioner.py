@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from bertcap.devices import choose_device
+from bertcap.config.settings import AudioFeatures, ImageFeatures, Train
 from bertcap.errors import InputError
 from bertcap.features.images import ImageEncoder
 from bertcap.features.sounds import SoundEncoder, load_trunk
 from bertcap.models.bert_decoder import BertShape
 from bertcap.models.build import new_captioner, size_from
 from bertcap.models.cnn10 import CNN10
-from bertcap.runs import stage_folder
-from bertcap.settings import AudioFeatures, ImageFeatures, Train
-from bertcap.storage import read_json
-from bertcap.tensorfiles import load_weights
+from bertcap.system.devices import choose_device
+from bertcap.system.storage import read_json
+from bertcap.system.tensorfiles import load_weights
+from bertcap.trained.runs import stage_folder
 from bertcap.training.decoding import caption_text, decode_tokens
 from bertcap.training.vocabulary import stored_vocabulary
 

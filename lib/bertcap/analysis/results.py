@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bertcap import presets
+from bertcap.config import presets
+from bertcap.config.schema import Claim
+from bertcap.config.settings import METRICS
 from bertcap.metrics.style import STYLE_MEASURES
 from bertcap.report import style
-from bertcap.settings import METRICS
-from bertcap.storage import RUN_SCORES, read_json
-from bertcap.study.schema import Claim
+from bertcap.system.storage import RUN_SCORES, read_json
 
 DATA_NAMES = {
     "scenes": "generated scenes",

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 
 from bertcap.augmentation.edits import TOKEN, Copy, Edit, draws_for
-from bertcap.devices import choose_device
+from bertcap.config.settings import Augment
 from bertcap.errors import InputError, Unavailable
-from bertcap.hub import model_folder
-from bertcap.models.layers import use_fast_linear
-from bertcap.progress import batches_of
-from bertcap.settings import Augment
+from bertcap.models.cpu_kernels import use_fast_linear
+from bertcap.system.devices import choose_device
+from bertcap.system.hub import model_folder
+from bertcap.system.progress import batches_of
 
 
 def library_augmenter(settings: Augment, batch_size: int, device: str) -> Any:

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from bertcap import presets
+from bertcap.analysis.results import Results
+from bertcap.config import presets
 from bertcap.report.formats import Table
-from bertcap.report.results import Results
 
 
 def _data(results: Results, modality: str) -> str:

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 import yaml
 
-from bertcap import limits
+from bertcap.config import limits
+from bertcap.config.schema import Part, ResolvedArm, Study, resolve_arms, validated
 from bertcap.errors import InputError
-from bertcap.study.schema import Part, ResolvedArm, Study, resolve_arms, validated
-from bertcap.textfiles import read_text
+from bertcap.system.textfiles import read_text
 
 PLAIN_VALUES = {  # as YAML 1.2 reads them: 5e-6 is a number, while no, 007 and 2024-01-01 are text
     "bool": r"true|True|TRUE|false|False|FALSE",

@@ -7,9 +7,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
-from bertcap import limits, presets
-from bertcap.errors import InputError, listing
-from bertcap.settings import (
+from bertcap.config import limits, presets
+from bertcap.config.settings import (
     SIZES,
     AudioFeatures,
     Augment,
@@ -24,6 +23,7 @@ from bertcap.settings import (
     Train,
     Whole,
 )
+from bertcap.errors import InputError, listing
 
 S = TypeVar("S", bound=Settings)
 

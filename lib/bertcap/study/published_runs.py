@@ -5,16 +5,16 @@ from functools import cache
 from pathlib import Path
 
 from bertcap.errors import InputError, listing
-from bertcap.storage import RUN_SCORES, TRUNK, read_json
-from bertcap.study import records
+from bertcap.study import stage_records
 from bertcap.study.plan import Plan, PlannedRun
+from bertcap.system.storage import RUN_SCORES, TRUNK, read_json
 
 PROVENANCE = "parameters code output versions commit date threads seconds accepted_code_changes".split()
 
 
-def run_record(run: PlannedRun, out: Path) -> records.Record:
+def run_record(run: PlannedRun, out: Path) -> stage_records.Record:
     """From the run's finished stages."""
-    made = {stage.kind: records.load_record(stage) or {} for stage in run.stages}
+    made = {stage.kind: stage_records.load_record(stage) or {} for stage in run.stages}
     prepared, copies = run.train.inputs["prepared"].folder, run.train.inputs.get("augmented")
     return {
         "modality": run.arm.modality,
@@ -37,23 +37,23 @@ def keep_recorded(plan: Plan, out: Path, *, accept_code: bool) -> None:
 
     Runs from other files or other code are refused rather than redone, since the first new run would unlist them all.
     """
-    sources_hash = cache(records.sources_hash)
+    sources_hash = cache(stage_records.sources_hash)
     other_files: list[Path | str] = []
     other_code: set[str] = set()
     for run in plan.runs:
         folder = out / "runs" / run.name
-        if not (folder / RUN_SCORES).exists() or not (folder / records.RECORD).exists():
+        if not (folder / RUN_SCORES).exists() or not (folder / stage_records.RECORD).exists():
             continue
-        record = read_json(folder / records.RECORD, "record")
+        record = read_json(folder / stage_records.RECORD, "record")
         if Path(record["folders"]["evaluate"]).name != run.evaluate.key:  # which names all earlier stages too
             continue
         for stage in run.stages:
             made = record["stages"][stage.kind]
             if made["sources"] != sources_hash(stage):
                 other_files += stage.sources or ["its data"]
-            if change := records.code_change(made["code"], stage):
+            if change := stage_records.code_change(made["code"], stage):
                 other_code.update(change["changed"])
-                made |= {"code": records.stage_code(stage)}
+                made |= {"code": stage_records.stage_code(stage)}
                 made["accepted_code_changes"].append(change)
         run.recorded = record
         if record["features"]["source"] == "tagging" and (out / TRUNK).exists():  # every machine uses the same one

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bertcap.report.inference import ALPHA, FEWEST_SEEDS, Difference, Variance, holm, paired_difference, run_variance
-from bertcap.report.results import Arm, Results
-from bertcap.study.schema import Claim
+from bertcap.analysis.intervals import ALPHA, FEWEST_SEEDS, Difference, Variance, holm, paired_difference, run_variance
+from bertcap.analysis.results import Arm, Results
+from bertcap.config.schema import Claim
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Settings, presets and study files. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""A finished run: loading it, captioning with it, and testing it."""
