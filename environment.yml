@@ -21,6 +21,7 @@ dependencies:
   - pysoundfile=0.14
   - h5py=3.16
   - openpyxl=3.1
+  - charset-normalizer=3.5
   # The official metrics. SPICE does not run on Java 15 or later.
   - pycocoevalcap=1.2
   - openjdk=11

@@ -18,7 +18,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 MODULES = (
     "torch torchaudio transformers safetensors pandas scipy matplotlib PIL soundfile h5py openpyxl pydantic yaml "
-    "papermill ipykernel mistune dask rich psutil filelock"
+    "papermill ipykernel mistune dask rich psutil filelock charset_normalizer"
 )
 EXTRA_MODULES = {
     "--test": "pytest xdist hypothesis distributed",

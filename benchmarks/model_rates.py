@@ -10,9 +10,9 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from bertcap.config.arms import ResolvedArm
 from bertcap.config.locations import study_files
 from bertcap.config.reader import load_study
-from bertcap.config.schema import ResolvedArm
 from bertcap.config.settings import BertSize
 from bertcap.models.build import new_captioner
 from bertcap.models.cnn10 import CNN10

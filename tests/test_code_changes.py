@@ -21,7 +21,7 @@ NOTEBOOKS = {path.name[:2]: path for path in sorted(HOME.glob("notebooks/0[1-6]*
         ("training/schedules.py", "For cross-entropy.", "Other words.", set()),
         ("training/schedules.py", "# up for a tenth", "# another comment", set()),
         ("models/xlan.py", "CELU_ALPHA = 1.3", "CELU_ALPHA = 1", {"03", "04", "05"}),
-        ("data/captions.py", '"comment")', '"remark")', {"01"}),
+        ("data/captions.py", '"comment")', '"remark")', {"01", "02"}),
         ("augmentation/synonyms.py", "+ 0.5", "+ 1", {"02"}),
         ("study/console.py", "LOG_SECONDS = 30", "LOG_SECONDS = 3", set()),
     ],

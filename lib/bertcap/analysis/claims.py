@@ -1,13 +1,17 @@
 """From a study's claims and its runs to a verdict on each."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from bertcap.analysis.arms import Arm
 from bertcap.analysis.intervals import ALPHA, FEWEST_SEEDS, Difference, Variance, holm, paired_difference, run_variance
-from bertcap.analysis.results import Arm, Results
+from bertcap.analysis.results import Results
 from bertcap.config.schema import Claim
+
+Outcome = Literal["supported", "contradicted", "no effect", "no difference", "inconclusive", "estimate", "no verdict"]
 
 
 @dataclass
@@ -18,29 +22,69 @@ class Finding:
     arms: list[Arm]  # those of `claim.arm`, then of `claim.over`
     by_seed: np.ndarray  # the difference, for each seed that all its arms have run
     why_not: str | None = None  # why there is no verdict
-    counts: bool = False  # among the tests that Holm's correction is for; so do those that await their runs
+    counts: bool = False  # it has, or awaits, the runs for a test
     difference: Difference | None = None
     p: float | None = None
     adjusted_p: float | None = None
     detectable: float | None = None
+    adjusted_within_p: float | None = None  # of the test that the difference lies within the claim's margin
+    paper_p: float | None = None  # of the test that it equals the published one
+    adjusted_paper_p: float | None = None
+    differences: np.ndarray | None = None  # (seeds, items)
 
     @property
     def null(self) -> float:
         return self.claim.less_than or 0.0
 
     @property
-    def verdict(self) -> str:
-        if self.adjusted_p is None:
+    def outcome(self) -> Outcome:
+        if self.why_not:
             return "no verdict"
+        if self.differences is not None and not self.differences.any() and self.claim.less_than is None:
+            return "no difference"
+        if self.adjusted_p is None:
+            return "no verdict" if self.claim.primary else "estimate"
+        if self.adjusted_within_p is not None and self.adjusted_within_p <= ALPHA:
+            return "no effect"
         if self.adjusted_p > ALPHA:
             return "inconclusive"
         as_claimed = (self.by_seed.mean() > self.null) == (self.claim.less_than is None)
         return "supported" if as_claimed else "contradicted"
 
     @property
+    def verdict(self) -> str:
+        return f"no effect beyond ±{self.claim.margin:g}" if self.outcome == "no effect" else self.outcome
+
+    @property
+    def published_effect(self) -> Literal["ruled out", "exceeded", "not ruled out"] | None:
+        """In this study's setting. It is exceeded where the difference is surely larger, in the same direction."""
+        if self.adjusted_paper_p is None or self.claim.paper is None:
+            return None
+        if self.adjusted_paper_p > ALPHA:
+            return "not ruled out"
+        return "exceeded" if (self.by_seed.mean() - self.claim.paper) * self.claim.paper > 0 else "ruled out"
+
+    @property
     def lost_to_correction(self) -> bool:
         """Inconclusive, although its own interval lies to one side of the claim's bound."""
         return self.verdict == "inconclusive" and self.p is not None and self.p <= ALPHA
+
+    def came_late(self, *also: str) -> bool:
+        """Whether the claim was written or changed after all its arms had scores. `also` names keys that count."""
+        earlier = [arm.planned for arm in self.arms if arm.planned is not None]
+        own = _substance(self.claim, also)
+        return bool(earlier) and all(_substance(Claim(**c), also) != own for claims in earlier for c in claims)
+
+
+def _substance(claim: Claim, also: tuple[str, ...] = ()) -> str:
+    return claim.model_dump_json(include={"arm", "over", "measure", "less_than", "margin", "primary", *also})
+
+
+def withdrawn(results: Results) -> list[str]:
+    """What the primary claims said that stood before the runs, and have been changed or removed since."""
+    standing = {(m, _substance(claim)) for m, claims in results.claims.items() for claim in claims.values()}
+    earlier = [(arm.modality, Claim(**claim)) for arm in results.all_arms for claim in arm.planned or []]
+    return list(dict.fromkeys(c.says for m, c in earlier if c.primary and (m, _substance(c)) not in standing))
 
 
 def judge(results: Results) -> list[Finding]:
@@ -49,14 +93,39 @@ def judge(results: Results) -> list[Finding]:
         for modality, claims in results.claims.items()
         for name, claim in claims.items()
     ]
-    family = [finding for finding in findings if finding.counts]
-    for finding in family:
+    _test_claims([finding for finding in findings if finding.counts and finding.claim.primary])
+    _test_published([finding for finding in findings if finding.counts and finding.claim.paper is not None])
+    return findings
+
+
+def _test_claims(family: list[Finding]) -> None:
+    """A claim with a margin has two tests, of which only one can have a true null."""
+    tests: dict[tuple[int, str], float] = {}
+    for number, finding in enumerate(family):
         if finding.difference and not finding.why_not:
             finding.p = finding.difference.p_value(finding.null)
             finding.detectable = finding.difference.detectable(ALPHA / len(family))
-    for finding, adjusted in zip(family, holm([finding.p or 1.0 for finding in family]), strict=True):
-        finding.adjusted_p = adjusted if finding.p else None
-    return findings
+            if finding.claim.margin:
+                tests[number, "within"] = finding.difference.p_within(finding.claim.margin)
+        tests[number, "null"] = finding.p or 1.0
+    adjusted = dict(zip(tests, holm(list(tests.values()), [number for number, _ in tests]), strict=True))
+    for number, finding in enumerate(family):
+        if finding.p:
+            finding.adjusted_p, finding.adjusted_within_p = adjusted[number, "null"], adjusted.get((number, "within"))
+
+
+def _test_published(family: list[Finding]) -> None:
+    """These tests are corrected among themselves, so quoting a paper changes no claim's verdict."""
+    for finding in family:
+        if finding.difference and not finding.why_not:
+            finding.paper_p = finding.difference.p_value(finding.claim.paper or 0.0)
+    for finding, adjusted in zip(family, holm([finding.paper_p or 1.0 for finding in family]), strict=True):
+        finding.adjusted_paper_p = adjusted if finding.paper_p else None
+
+
+def contrast(claim: Claim, scores: np.ndarray) -> np.ndarray:
+    """(arms, ...) scores → the mean of `arm` less that of `over`. Equal sides give exactly 0, not a rounding error."""
+    return (scores[: len(claim.arm)].mean(0) - scores[len(claim.arm) :].mean(0)).round(9)
 
 
 def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm]) -> Finding:
@@ -79,11 +148,10 @@ def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm]) -> Fin
     if scores is None:
         finding.why_not, finding.counts = "its arms were never validated over the same updates", False
         return finding
-    weights = np.array([1 / len(claim.arm)] * len(claim.arm) + [-1 / len(claim.over)] * len(claim.over))
-    differences = np.tensordot(weights, scores.reshape(len(arms), len(seeds), -1), 1)  # (seeds, items)
+    finding.differences = differences = contrast(claim, scores.reshape(len(arms), len(seeds), -1))
     finding.by_seed = differences.mean(1)
     if len(seeds) >= FEWEST_SEEDS:
-        pooled = _pooled(arms, every_arm, weights) if claim.measure == "test" else None
+        pooled = _pooled(arms, every_arm, claim) if claim.measure == "test" else None
         finding.difference = paired_difference(differences, pooled)
     return finding
 
@@ -92,12 +160,24 @@ def before_self_critical(results: Results, finding: Finding) -> Finding | None:
     """The same comparison between the cross-entropy models, untested. None if those are the final ones."""
     if finding.claim.measure != "test" or not len(finding.by_seed) or not any(a.phases("scst") for a in finding.arms):
         return None
-    earlier = [
-        replace(arm, runs={seed: run | {"phases": {"xe": run["phases"]["xe"]}} for seed, run in arm.runs.items()})
+    return _again(results, finding, lambda run: run["phases"]["xe"])
+
+
+def by_other_decoding(results: Results, finding: Finding) -> Finding | None:
+    """The same comparison with the decoding that its arms do not use, untested. None if that was not scored."""
+    runs = [run for arm in results.all_arms if arm.modality == finding.modality for run in arm.runs.values()]
+    if finding.claim.measure != "test" or not len(finding.by_seed) or not all("other_decoding" in run for run in runs):
+        return None
+    return _again(results, finding, lambda run: run["other_decoding"])
+
+
+def _again(results: Results, finding: Finding, scores: Callable[[dict[str, Any]], dict[str, Any]]) -> Finding:
+    arms = [
+        replace(arm, runs={seed: run | {"phases": {"xe": scores(run)}} for seed, run in arm.runs.items()})
         for arm in results.all_arms
         if arm.modality == finding.modality
     ]
-    return compare(finding.name, finding.modality, finding.claim, earlier)
+    return compare(finding.name, finding.modality, finding.claim, arms)
 
 
 def _final(run: dict[str, Any]) -> dict[str, Any]:
@@ -125,7 +205,7 @@ def _validation_scores(runs: list[dict[str, Any]], measure: str) -> np.ndarray |
     return np.stack([np.dot(share, run["validation_items"]) for share, run in zip(shares, runs, strict=True)])
 
 
-def _pooled(arms: list[Arm], every_arm: list[Arm], weights: np.ndarray) -> Variance | None:
+def _pooled(arms: list[Arm], every_arm: list[Arm], claim: Claim) -> Variance | None:
     """Arms that differ only in their captions tell each other how much a seed matters."""
     peers = [arm for arm in every_arm if (arm.size, arm.train) == (arms[0].size, arms[0].train) and arm.runs]
     # Two names for the same settings share their runs, which must count once.
@@ -135,4 +215,4 @@ def _pooled(arms: list[Arm], every_arm: list[Arm], weights: np.ndarray) -> Varia
     one_run = run_variance(
         {(arm.name, seed): _final(run)["corpus"]["CIDEr"] for arm in peers for seed, run in arm.runs.items()}
     )
-    return Variance(one_run.value * float(weights @ weights), one_run.freedom)
+    return Variance(one_run.value * (1 / len(claim.arm) + 1 / len(claim.over)), one_run.freedom)

@@ -1,7 +1,7 @@
 """How far a difference between arms could move with other seeds and other test items (docs/statistics.md)."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -43,9 +43,19 @@ class Difference:
             return SMALLEST_P
         return math.exp(optimize.brentq(lambda x: self.reach(math.exp(x)) - distance, math.log(SMALLEST_P), 0))
 
+    def p_within(self, margin: float) -> float:
+        """The alpha at which the interval just fits between −margin and +margin."""
+        return self.p_value(math.copysign(margin, self.mean)) if abs(self.mean) < margin else 1.0
+
     def detectable(self, alpha: float) -> float:
         """The distance from the null that a test at this level finds four times in five."""
         return self.reach(alpha) + self.reach(2 * (1 - POWER))
+
+
+def residual(differences: np.ndarray) -> float:
+    """The variance of a (seeds, items) array that is neither its seeds' nor its items'."""
+    rest = differences - differences.mean(1, keepdims=True) - differences.mean(0) + differences.mean()
+    return float(np.square(rest).sum() / math.prod(size - 1 for size in differences.shape))
 
 
 def paired_difference(differences: np.ndarray, pooled: Variance | None = None) -> Difference:
@@ -54,8 +64,7 @@ def paired_difference(differences: np.ndarray, pooled: Variance | None = None) -
     `pooled` is a better-founded estimate of the variance of one seed's mean. It never lowers the array's own.
     """
     seeds, items = differences.shape
-    mean, by_seed, by_item = differences.mean(), differences.mean(1), differences.mean(0)
-    rest = np.square(differences - by_seed[:, None] - by_item + mean).sum() / ((seeds - 1) * (items - 1))
+    mean, by_seed, by_item, rest = differences.mean(), differences.mean(1), differences.mean(0), residual(differences)
     pooled = pooled or Variance(0.0, seeds - 1)
     of_seeds = max(by_seed.var(ddof=1), pooled.value) / seeds
     of_items = max(by_item.var(ddof=1) - rest / seeds, 0) / items  # the rest is already in the seeds' spread
@@ -71,9 +80,14 @@ def run_variance(scores: Mapping[tuple[str, int], float]) -> Variance:
     return Variance(float(np.square(values - design @ fitted).sum()) / freedom, freedom)
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that rejecting those under alpha errs anywhere in the family with probability alpha at most."""
+def holm(p_values: Sequence[float], claims: Sequence[Hashable] | None = None) -> list[float]:
+    """Adjusted so that rejecting those under alpha errs anywhere in the family with probability alpha at most.
+
+    Tests that share an entry of `claims` have nulls that exclude each other, and so count once (Shaffer 1986).
+    """
+    order, claims = np.argsort(p_values, kind="stable").tolist(), claims or range(len(p_values))
     adjusted, highest = [0.0] * len(p_values), 0.0
-    for rank, position in enumerate(np.argsort(p_values, kind="stable")):
-        adjusted[position] = highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[position]))
+    for rank, position in enumerate(order):
+        still_open = len({claims[later] for later in order[rank:]})
+        adjusted[position] = highest = max(highest, min(1.0, still_open * p_values[position]))
     return adjusted

@@ -1,20 +1,18 @@
 """A study's published results, read back: its arms, their runs, and what each arm should be called."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import cycle
+import math
+from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from bertcap.config import presets
+from bertcap.analysis.arms import AMOUNTS, Arm, Tried
+from bertcap.analysis.colours import give_colours
 from bertcap.config.schema import Claim
-from bertcap.config.settings import METRICS
+from bertcap.config.settings import METRICS, Augment, Train
 from bertcap.metrics.style import STYLE_MEASURES
-from bertcap.report import style
-from bertcap.system.storage import RUN_SCORES, read_json
+from bertcap.system.storage import RUN_SCORES, TRIAL_SCORES, read_json
 
 DATA_NAMES = {
     "scenes": "generated scenes",
@@ -23,97 +21,10 @@ DATA_NAMES = {
     "flickr30k": "Flickr30k",
     "coco": "COCO",
     "audiocaps": "AudioCaps",
+    "audiocaps_labels": "AudioCaps from AudioSet's labels, without audio",
+    "musiccaps": "MusicCaps",
     "clotho": "Clotho",
 }
-COLOURS = {  # by what an arm does, so that it has one colour in every figure of every study
-    "No augmentation": style.BLACK,
-    "Repeated, d = 2": style.GREY,
-    "BERT, d = 2, p = 0.1": style.BLUE,
-    "BERT, d = 2, p = 0.3": style.ORANGE,
-    "BERT, d = 2, p = 0.5": style.VERMILION,
-    "BERT, d = 3, p = 0.1": style.PURPLE,
-    "Synonyms, d = 2, p = 0.1": style.GREEN,
-    "nlpaug, d = 2, p = 0.1": style.SKY,
-    **dict(zip(list(presets.LABELS)[3:], style.FURTHER, strict=False)),
-}
-
-
-@dataclass(eq=False)
-class Arm:
-    modality: str
-    name: str
-    label: str | None
-    model: str
-    seeds: list[int]  # as planned; `runs` has those that are done
-    size: dict[str, Any]
-    augment: dict[str, Any]
-    train: dict[str, Any]
-    runs: dict[int, dict[str, Any]]  # by seed: evaluation.json
-    not_run: str | None
-    edits: dict[str, Any] | None
-    colour: str = style.BLACK
-
-    @property
-    def method(self) -> str:
-        return self.augment["method"]
-
-    @property
-    def is_bert(self) -> bool:
-        return self.size["architecture"] == "bert"
-
-    @property
-    def is_control(self) -> bool:
-        """Trained on less data, or on the wrong inputs: it belongs in none of the papers' tables."""
-        return self.train["shuffle_inputs"] or self.train["train_fraction"] < 1
-
-    @property
-    def augmentation(self) -> str:
-        given = self.augment
-        if self.method in ("none", "repeat"):
-            return "No augmentation" if self.method == "none" else f"Repeated, d = {given['d']}"
-        method = "Synonyms" if self.method == "synonym" else "nlpaug" if given["engine"] == "nlpaug" else "BERT"
-        return f"{method}, d = {given['d']}, p = {given['p']:g}"
-
-    @property
-    def model_name(self) -> str:
-        name = presets.LABELS.get(self.model, self.model)
-        return name + (", random" if self.is_bert and not self.size["pretrained"] else "")
-
-    def title(self, model: bool = True, augmentation: bool = True) -> str:
-        plain_decoder = model and self.is_bert and self.method == "none"  # its name says all
-        words = [self.model_name] * model + [self.augmentation] * (augmentation and not plain_decoder)
-        words += ["shuffled inputs"] * self.train["shuffle_inputs"]
-        words += [f"{self.train['train_fraction']:.0%} of the data"] * (self.train["train_fraction"] < 1)
-        return self.label or "; ".join(words)
-
-    @property
-    def phrase(self) -> str:
-        """Its title, for use within a sentence."""
-        if self.label or self.is_control:
-            return f"“{self.title()}”"
-        captions = {"none": "without augmentation", "repeat": "with repeated captions"}
-        model = self.model_name.replace(", random", " from a random start")
-        return f"{model} {captions.get(self.method, f'with augmentation ({self.augmentation})')}"
-
-    def phases(self, phase: str | None = None) -> list[dict[str, Any]]:
-        """Each run's results after `phase`; by default, those of its final model."""
-        runs = [run["phases"] for run in self.runs.values()]
-        return [phases[phase or list(phases)[-1]] for phases in runs if not phase or phase in phases]
-
-    def scores(self, phase: str | None = None) -> pd.DataFrame:
-        """Seeds × metrics and style measures. An unavailable metric is NaN."""
-        return pd.DataFrame([found["corpus"] | found["style"] for found in self.phases(phase)], dtype=float)
-
-    def mean(self, metric: str = "CIDEr") -> float:
-        return float(self.scores()[metric].mean()) if self.runs else np.nan
-
-    @cached_property
-    def history(self) -> pd.DataFrame:
-        return pd.DataFrame([row | {"seed": seed} for seed, run in self.runs.items() for row in run["history"]])
-
-    @property
-    def first(self) -> dict[str, Any]:
-        return next(iter(self.runs.values()))
 
 
 class Results:
@@ -128,27 +39,58 @@ class Results:
         self.run_names = {
             (a["modality"], a["name"], seed): name for a in study["arms"] for name, seed in a["runs"].items()
         }
-        self.all_arms = []
-        for arm in study["arms"]:
-            runs = {
-                seed: read_json(folder / "runs" / name / RUN_SCORES, "evaluation") for name, seed in arm["runs"].items()
-            }
-            self.all_arms.append(Arm(**arm | {"runs": runs}))
+        self.all_arms = list(map(self._arm, study["arms"]))
         for modality in self.parts:
             self._tell_apart(self.arms(modality))
 
-    @staticmethod
-    def _tell_apart(arms: list[Arm]) -> None:
-        """Where arms differ only in a setting that titles and colours leave out."""
+    def _arm(self, entry: dict[str, Any]) -> Arm:
+        def read(kind: str, parent: str, file: str, seeds: dict[str, int]) -> dict[int, dict[str, Any]]:
+            return {seed: read_json(self.folder / parent / name / file, kind) for name, seed in seeds.items()}
+
+        search = [
+            Tried(one["values"], read("trial", "tuning", TRIAL_SCORES, one["trials"]), one["chosen"])
+            for one in (entry["search"] or {}).get("candidates", [])
+        ]
+        # A study from an earlier release lacks the later settings, which it had at their defaults.
+        settings = {name: kind().model_dump() | entry[name] for name, kind in (("augment", Augment), ("train", Train))}
+        runs = read("evaluation", "runs", RUN_SCORES, entry["runs"])
+        values: dict[str, Any] = {**entry, **settings, "runs": runs, "search": search}
+        return Arm(**values)
+
+    def _tell_apart(self, arms: list[Arm]) -> None:
+        """The main arms are those with the most data in a sweep, and otherwise those with the first arm's."""
+        firsts = list({str(arm.point): arm for arm in reversed(arms)}.values())[::-1]
+        main = max(firsts, key=lambda arm: arm.amount) if firsts[1:] else max(arms, key=lambda arm: arm.amount[0])
+        varied = [key for key in AMOUNTS if len({arm.train[key] for arm in arms}) > 1]
+        for arm in arms:
+            arm.aside = (arm.point, arm.amount) != (main.point, main.amount)
+            others = {key: value for key, value in arm.point.items() if key.removeprefix("train.") not in AMOUNTS}
+            words = [*self._amount_words(arm, varied), *(f"{key.partition('.')[2]} {v}" for key, v in others.items())]
+            arm.qualifier = ", ".join(words)
+        give_colours(arms)
         titles = [arm.title() for arm in arms]
-        kinds = [(arm.model_name, arm.augmentation, arm.is_control) for arm in arms]
-        spare = cycle(reversed(style.FURTHER))  # the decoders' colours come from the other end
-        for number, arm in enumerate(arms):
-            usual = COLOURS.get(arm.model if arm.is_bert and arm.method == "none" else arm.augmentation)
-            first = kinds.index(kinds[number]) == number and not arm.is_control
-            arm.colour = usual if usual and first else next(spare)
-            if titles.count(arm.title()) > 1:
-                arm.label = f"{arm.title()} ({arm.name})"
+        for arm, title in zip(arms, titles, strict=True):
+            if titles.count(title) > 1:  # they differ only in a setting that titles leave out
+                arm.label = f"{arm.title(qualified=not arm.point)} ({arm.base})"
+
+    def _amount_words(self, arm: Arm, varied: list[str]) -> Iterator[str]:
+        if not arm.point and "keep_items" not in varied:
+            yield from [f"{arm.train['train_fraction']:.0%} of the data"] * (arm.train["train_fraction"] < 1)
+        elif {"keep_items", "train_fraction"}.intersection(varied):
+            yield f"{self.training_size(arm)[0]:,} items"
+        if "keep_captions" in varied:
+            count = arm.train["keep_captions"]
+            yield f"{count} caption{'s' * (count > 1)} each" if count else "all captions"
+
+    def training_size(self, arm: Arm) -> tuple[int, int]:
+        """Its training items, and about how many human captions they have."""
+        audit, given = self.parts[arm.modality]["audit"], arm.train
+        every = audit["counts"]["train"]["found"]
+        items = given["keep_items"] or max(1, round(given["train_fraction"] * every))
+        return items, round(items * min(given["keep_captions"] or math.inf, audit["captions"]["train"] / every))
+
+    def item_count(self, modality: str, split: str) -> int:
+        return self.parts[modality]["audit"]["counts"][split]["found"]
 
     def arms(self, modality: str) -> list[Arm]:
         return [arm for arm in self.all_arms if arm.modality == modality and modality in self.parts]

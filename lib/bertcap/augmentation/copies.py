@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, assert_never
 
-from bertcap.augmentation.edits import Copy, Edit, Pick, Word, draws_for, select, splice, words_of
+from bertcap.augmentation.edits import Candidates, Copy, Edit, Pick, Word, draws_for, select, splice, words_of
+from bertcap.augmentation.random_words import RandomWords
+from bertcap.augmentation.synonyms import Synonyms
 from bertcap.config.limits import check_caption
 from bertcap.config.settings import Augment, checked
 from bertcap.errors import InputError
@@ -17,7 +19,11 @@ CHUNK = 1_000  # captions at a time: bounds memory, and is what an interruption 
 
 
 class Replacer(Protocol):
+    spellings: list[str]
+
     def can_replace(self, word: Word) -> bool: ...
+
+    def candidates(self, words: list[Word]) -> Iterator[Candidates]: ...
 
     def replace(self, picks: list[Pick]) -> list[Edit | None]: ...
 
@@ -37,6 +43,7 @@ def augment(
     thesaurus: str | os.PathLike[str] | None = None,
     engine: str = "bertcap",
     keep_original: bool = True,
+    int8: bool = False,
     batch_size: int = 64,
     device: str = "auto",
 ) -> list[list[str]]:
@@ -45,6 +52,7 @@ def augment(
     The defaults are the rule that Atliha and Šešok wrote down: each word is selected with probability `p` and
     redrawn from the model's whole distribution (`bert`), or replaced by its r-th synonym with probability
     q(1 − q)^(r − 1) (`synonym`). `selection="count", draw="top_k"` is the rule of the library that they ran.
+    `random` draws words by their frequency in `captions`.
     """
     settings = checked(
         Augment,
@@ -59,6 +67,7 @@ def augment(
         thesaurus=thesaurus and os.fspath(thesaurus),
         engine=engine,
         keep_original=keep_original,
+        int8=int8,
     )
     copies = make_copies(captions, settings, seed, batch_size=batch_size, device=device)
     return [[copy.text for copy in group] for group in copies]
@@ -78,6 +87,8 @@ def make_copies(
         raise InputError("captions must be a list of texts; put a single caption in brackets")
     if batch_size < 1:
         raise InputError("batch_size must be at least 1")
+    if settings.method in ("file", "function"):
+        raise InputError(f"the method {settings.method} gives copies of a study's items, not of single captions")
     texts = [check_caption(text, f"caption {n}") for n, text in enumerate(captions)]
     first = int(settings.keep_original)
     if settings.method in ("none", "repeat") or settings.p == 0 or settings.d == first or not texts:
@@ -88,22 +99,29 @@ def make_copies(
 
         made = library_copies(texts, settings, seed, batch_size, device)
     else:
-        made = _own_copies(texts, settings, seed, _replacer(settings, cache, batch_size, device))
+        made = _own_copies(texts, settings, seed, replacer_for(texts, settings, cache, batch_size, device))
     with Progress("augmenting") as progress:
         for number, (text, copies) in enumerate(zip(texts, made, strict=True), 1):
             yield [Copy(text)] * first + copies
             progress.show(f"{number:,} of {len(texts):,} captions")
 
 
-def _replacer(settings: Augment, cache: Path | None, batch_size: int, device: str) -> Replacer:
-    # Imported here: synonyms need no torch.
-    if settings.method == "synonym":
-        from bertcap.augmentation.synonyms import Synonyms
+def replacer_for(
+    texts: list[str], settings: Augment, cache: Path | None, batch_size: int = 64, device: str = "auto"
+) -> Replacer:
+    match settings.method:
+        case "bert":
+            from bertcap.augmentation.contextual import Contextual  # the others need no torch
 
-        return Synonyms(settings)
-    from bertcap.augmentation.contextual import Contextual
-
-    return Contextual(settings, cache, batch_size, device)
+            return Contextual(settings, cache, batch_size, device)
+        case "synonym":
+            return Synonyms(settings)
+        case "random":
+            return RandomWords(settings, texts)
+        case "none" | "repeat" | "file" | "function":
+            raise InputError(f"the method {settings.method} replaces no words")
+        case unknown:
+            assert_never(unknown)
 
 
 def _own_copies(texts: list[str], settings: Augment, seed: int, replacer: Replacer) -> Iterator[list[Copy]]:

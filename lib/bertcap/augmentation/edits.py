@@ -7,6 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from bertcap.config.settings import Augment
 
 TOKEN = re.compile(r"[\w\u0300-\u036f]+(?:['’-][\w\u0300-\u036f]+)*|\S")
@@ -43,6 +45,25 @@ class Edit(NamedTuple):
 class Copy(NamedTuple):
     text: str
     edits: Sequence[Edit] = ()
+
+
+class Candidates(NamedTuple):
+    """What may stand in a word's place. Words that have the same candidates share the two arrays."""
+
+    numbers: np.ndarray  # in the replacer's `spellings`
+    weights: np.ndarray  # need not add up to 1
+    barred: int = -1  # a position here that is never drawn: the word itself
+
+
+def draw_position(totals: np.ndarray, barred: int, chance: float) -> tuple[int, float] | None:
+    """From running totals of weights: the position that a uniform number draws, and its probability."""
+    before = totals[barred - 1] if barred > 0 else 0.0
+    gap = totals[barred] - before if barred >= 0 else 0.0
+    if not len(totals) or (mass := totals[-1] - gap) <= 0:
+        return None
+    aim = chance * mass
+    position = min(int(totals.searchsorted(aim + gap if aim >= before else aim, side="right")), len(totals) - 1)
+    return position, float((totals[position] - (totals[position - 1] if position else 0)) / mass)
 
 
 def is_word(text: str) -> bool:

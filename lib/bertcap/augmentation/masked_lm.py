@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from bertcap.augmentation.edits import Word, is_word
+from bertcap.augmentation.int8 import use_int8
 from bertcap.errors import InputError
 from bertcap.models.cpu_kernels import use_fast_linear
 from bertcap.system.devices import autocast, choose_device
@@ -15,18 +16,19 @@ from bertcap.system.hub import model_folder
 
 
 @lru_cache(maxsize=2)
-def masked_lm(name: str, device: str = "auto") -> "MaskedLM":
-    return MaskedLM(name, device)
+def masked_lm(name: str, device: str = "auto", int8: bool = False) -> "MaskedLM":
+    return MaskedLM(name, device, int8)
 
 
 class MaskedLM:
-    def __init__(self, name: str, device: str) -> None:
+    def __init__(self, name: str, device: str, int8: bool = False) -> None:
         import transformers
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self.name, self.folder, self.device = name, model_folder(name), choose_device(device)
-        self.precision = "auto" if self.device.type == "cpu" else "fp32"  # a GPU has no need to round the logits
+        self.int8 = int8
+        self.precision = "auto" if self.device.type == "cpu" and not int8 else "fp32"  # a GPU has no need to round
         try:
             self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(self.folder)
         except (OSError, ValueError) as error:
@@ -62,7 +64,10 @@ class MaskedLM:
             raise InputError(f"{self.name} cannot be loaded as a masked language model: {error}") from None
         if report["missing_keys"]:
             raise InputError(f"{self.name} has no trained weights for {sorted(report['missing_keys'])[0]}")
-        return use_fast_linear(model.eval().to(self.device))
+        use_fast_linear(model.eval().to(self.device))
+        if self.int8:
+            use_int8(model.base_model)  # the head sees one position in a dozen, and stays exact
+        return model
 
     def distributions(self, words: Sequence[Word], batch_size: int) -> Iterator[tuple[list[int], torch.Tensor]]:
         """Yield (positions in `words`, their probabilities over the vocabulary), batched by length."""

@@ -1,9 +1,12 @@
 """Replacing a word by one of its ranked synonyms, in the same inflection."""
 
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from bertcap.augmentation.edits import Edit, Pick, Word, edit_for, is_word
+import numpy as np
+
+from bertcap.augmentation.edits import Candidates, Edit, Pick, Word, edit_for, is_word
 from bertcap.augmentation.thesaurus import read_thesaurus, wordnet
 from bertcap.config.settings import Augment
 from bertcap.data.english import DETERMINERS, FUNCTION_WORDS
@@ -15,6 +18,8 @@ class Synonyms:
         self.own = read_thesaurus(Path(settings.thesaurus)) if settings.thesaurus else None
         self._ranked = cache(self._rank)
         self._reading = cache(self._read)
+        self.spellings: list[str] = []
+        self._candidates = cache(self._weighted)
 
     def ranked(self, word: Word) -> list[str]:
         """The word's synonyms as they would stand in the caption, the closest first."""
@@ -61,6 +66,19 @@ class Synonyms:
 
     def can_replace(self, word: Word) -> bool:
         return bool(self.ranked(word))
+
+    def candidates(self, words: list[Word]) -> Iterator[Candidates]:
+        return (self._candidates(word.text.lower(), *self.ranked(word)) for word in words)
+
+    def _weighted(self, text: str, *synonyms: str) -> Candidates:
+        """The distribution that `_draw` draws from."""
+        q, excluded = self.settings.q, self.settings.draw == "top_k"
+        words = synonyms[: self.settings.top_k] if excluded else (*synonyms, text)
+        weights = q * (1 - q) ** np.arange(len(words))
+        if not excluded:
+            weights[-1] /= q
+        self.spellings += words
+        return Candidates(np.arange(len(self.spellings) - len(words), len(self.spellings)), weights)
 
     def replace(self, picks: list[Pick]) -> list[Edit | None]:
         return list(map(self._draw, picks))

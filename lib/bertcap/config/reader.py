@@ -1,4 +1,4 @@
-"""Reading a study file, and applying --set to it."""
+"""Reading a study file."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,11 @@ from typing import Any, ClassVar
 import yaml
 
 from bertcap.config import limits
-from bertcap.config.schema import Part, ResolvedArm, Study, resolve_arms, validated
+from bertcap.config.arms import ResolvedArm, resolve_arms
+from bertcap.config.overrides import LISTS, overridden
+from bertcap.config.schema import Study
+from bertcap.config.sweeps import resolve_claims
+from bertcap.config.validation import validated
 from bertcap.errors import InputError
 from bertcap.system.textfiles import read_text
 
@@ -50,6 +54,16 @@ def parse_yaml(text: str, where: str) -> Any:
         raise InputError(f"{where} is not valid YAML: {error}") from None
 
 
+def _key_and_value(override: str) -> tuple[str, Any]:
+    key, equals, text = (part.strip() for part in override.partition("="))
+    if not equals or not key:
+        raise InputError(f"--set {override}: expected key=value, such as train.epochs=2")
+    value, path = parse_yaml(text, f"--set {key}"), key.split(".")
+    if (path[-1] in LISTS or {"tune", "sweep"}.intersection(path[:-1])) and not isinstance(value, list | dict | None):
+        value = parse_yaml(f"[{text}]", f"--set {key}")
+    return key, value
+
+
 def load_study(path: Path, overrides: Sequence[str] = ()) -> tuple[Study, list[ResolvedArm]]:
     if path.stat().st_size > limits.STUDY_FILE_BYTES:
         raise InputError(f"{path} is past the limit of {limits.STUDY_FILE_BYTES:,} bytes for a study file")
@@ -57,46 +71,11 @@ def load_study(path: Path, overrides: Sequence[str] = ()) -> tuple[Study, list[R
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold `key: value` lines; params/my_data.yml is a template")
     for override in overrides:
-        values = _overridden(values, override)
+        values = overridden(values, *_key_and_value(override))
     try:
         study = validated(Study, values)
-        return study, resolve_arms(study)
+        arms = resolve_arms(study)
+        resolve_claims(study)
+        return study, arms
     except InputError as error:
         raise InputError(f"{path}{' with --set' if overrides else ''}:\n  {error}") from None
-
-
-def _overridden(values: dict[str, Any], override: str) -> dict[str, Any]:
-    key, equals, text = override.partition("=")
-    if not equals or not key.strip():
-        raise InputError(f"--set {override}: expected key=value, such as train.epochs=2")
-    path, value = key.strip().split("."), parse_yaml(text, f"--set {key}")
-    parts = [name for name in ("image", "audio") if isinstance(values.get(name), dict)]
-    if path == ["arms"] and isinstance(value, str):
-        value = value.split(",")
-    # `train.epochs` is short for that key in each section.
-    in_parts = path[0] in {*Part.model_fields, "features"} and path != ["arms"]
-    for full in [[part, *path] for part in parts] if in_parts else [path]:
-        values = _with(values, full, value, key)
-        # A setting for a whole study or section also replaces those that models and arms have of their own.
-        inner = ["seeds"] if full == ["seeds"] else full[1:] if full[1:2] == ["train"] and len(full) == 3 else None
-        for part in (parts if full == ["seeds"] else full[:1]) if inner else []:
-            for group in ("models", "arms"):
-                if isinstance(members := values[part].get(group), dict):
-                    values = _with(
-                        values, [part, group], {n: _without(m, inner or []) for n, m in members.items()}, key
-                    )
-    return values
-
-
-def _with(values: Any, path: list[str], value: Any, key: str) -> dict[str, Any]:
-    """A copy, since YAML anchors share their values."""
-    if not isinstance(values := {} if values is None else values, dict):
-        raise InputError(f"--set {key}: the key before {path[0]!r} is a value, not a section")
-    return values | {path[0]: _with(values.get(path[0]), path[1:], value, key) if path[1:] else value}
-
-
-def _without(values: Any, path: list[str]) -> Any:
-    if not isinstance(values, dict) or path[0] not in values:
-        return values
-    rest = {name: value for name, value in values.items() if name != path[0]}
-    return rest | {path[0]: _without(values[path[0]], path[1:])} if path[1:] else rest

@@ -22,10 +22,18 @@ Rate = Annotated[float, Number, Field(ge=0, lt=1)]
 Metric = Literal["BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE", "SPIDEr"]
 METRICS: tuple[Metric, ...] = get_args(Metric)
 SPLITS = ("train", "val", "test")
+ImageLayout = Literal["scenes", "flickr8k", "flickr30k", "coco"]
+AudioLayout = Literal["soundscapes", "audiocaps", "audiocaps_labels", "musiccaps", "clotho"]
+Method = Literal["none", "repeat", "bert", "synonym", "random", "file", "function"]
+Decoding = Literal["beam", "consensus"]
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    def changed(self) -> set[str]:
+        """The settings that are not at their defaults."""
+        return {name for name, field in type(self).model_fields.items() if getattr(self, name) != field.default}
 
 
 S = TypeVar("S", bound=Settings)
@@ -41,7 +49,7 @@ def checked(kind: type[S], **values: Any) -> S:
 
 
 class Data(Settings):
-    layout: Literal["scenes", "soundscapes", "flickr8k", "flickr30k", "coco", "audiocaps", "clotho", "table"]
+    layout: Literal[ImageLayout, AudioLayout, "table"]
     name: str | None = None
     note: str | None = None
     redistribute: bool = True  # false keeps its pictures, sounds and captions out of the published results
@@ -65,14 +73,25 @@ class Data(Settings):
         return self
 
 
-class ImageFeatures(Settings):
+class Features(Settings):
+    vectors: str | None = None  # ready ones, in place of an encoder
+    standardise: bool = False
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.vectors and (unread := self.changed() - {"vectors", "standardise"}):
+            raise ValueError(f"ready vectors need no encoder, so leave out {', '.join(sorted(unread))}")
+        return self
+
+
+class ImageFeatures(Features):
     backbone: str = "facebook/dinov2-small"
     pixels: Annotated[int, Number, Field(ge=28, le=1024)] = 224
     grid: Count = 4
     regions: str | None = None
 
 
-class AudioFeatures(Settings):
+class AudioFeatures(Features):
     weights: str | None = None
     frozen: bool = False
     channels: Count = 64
@@ -80,16 +99,29 @@ class AudioFeatures(Settings):
     seconds: Annotated[float, Number, Field(ge=1, le=600)] = 10
     pad: bool = False
     tagging_epochs: Count = 10
+    backbone: str | None = None  # a Hugging Face encoder, in place of CNN10
+    vectors_per_second: Positive = 4
+
+    @property
+    def fine_tuned(self) -> bool:
+        """Whether CNN10 is part of the captioner. Every other encoder's outputs are stored once."""
+        return not (self.frozen or self.backbone or self.vectors)
 
     @model_validator(mode="after")
     def _fits_weights(self) -> Self:
         if self.weights and self.channels != 64:
             raise ValueError("the PANNs weights fit channels: 64 only")
+        if self.backbone and (unread := self.changed() & {"weights", "channels", "hop", "pad", "tagging_epochs"}):
+            raise ValueError(f"a backbone takes CNN10's place, so leave out {', '.join(sorted(unread))}")
+        if not self.backbone and "vectors_per_second" in self.changed():
+            raise ValueError("vectors_per_second needs a backbone")
+        if self.standardise and self.fine_tuned:
+            raise ValueError("a fine-tuned CNN10 scales its own input; standardise needs frozen, backbone or vectors")
         return self
 
 
 class Augment(Settings):
-    method: Literal["none", "repeat", "bert", "synonym"] = "none"
+    method: Method = "none"
     p: Share = 0.1
     d: Annotated[int, Number, Field(ge=1, le=100)] = 2
     q: Annotated[float, Number, Field(gt=0, le=1)] = 0.5
@@ -100,11 +132,19 @@ class Augment(Settings):
     thesaurus: str | None = None
     engine: Literal["bertcap", "nlpaug"] = "bertcap"
     keep_original: bool = True
+    fresh: bool = False
+    int8: bool = False
+    file: str | None = None
+    function: str | None = None
 
     @model_validator(mode="after")
     def _engine_fits(self) -> Self:
-        if self.engine == "nlpaug" and self.method == "synonym":
+        if self.engine == "nlpaug" and self.method in ("synonym", "random"):
             raise ValueError("engine nlpaug serves method bert only")
+        if self.engine == "nlpaug" and (self.fresh or self.int8):
+            raise ValueError("engine nlpaug has neither fresh copies nor int8")
+        if self.fresh and self.method == "bert" and self.draw == "full":
+            raise ValueError("fresh copies are drawn from BERT's stored top_k words, so they need draw: top_k")
         return self
 
 
@@ -152,7 +192,7 @@ class BertSize(Settings):
     width: Annotated[int, Number, Field(ge=64, multiple_of=64)] | None = None
     tokenizer: str | None = None
     dropout: Rate = 0.2
-    keep_offset: bool = Field(False, exclude_if=lambda on: not on)  # where it is off, stages keep their keys
+    keep_offset: bool = False
 
     @property
     def source(self) -> str:
@@ -167,13 +207,18 @@ SIZES: dict[str, type[Size]] = {"m2": M2Size, "aoanet": AoANetSize, "xlan": XLAN
 class Train(Settings):
     # Text and data
     train_fraction: Annotated[float, Number, Field(gt=0, le=1)] = 1.0
+    keep_items: Count | None = None
+    keep_captions: Count | None = None
+    vocabulary: Literal["all", "human"] = "all"
     shuffle_inputs: bool = False
     min_count: Count = 5
-    trim_pieces: bool = Field(default=False, exclude_if=lambda on: not on)
+    trim_pieces: bool = False
     max_words: Annotated[int, Number, Field(ge=1, le=500)] = 16
     max_regions: Count | None = None
     # Cross-entropy
     epochs: Count = 12
+    updates: Count | None = None  # in place of epochs
+    validations: Count = 5  # in the course of those updates
     patience: Count | None = None
     batch_items: Count = 10
     captions_per_item: Count = 5
@@ -186,6 +231,9 @@ class Train(Settings):
     betas: tuple[Rate, Rate] = (0.9, 0.999)
     epsilon: Positive = 1e-8
     weight_decay: Rate = 0.0
+    decoupled_decay: bool = False
+    hide_words: Rate = 0.0
+    feature_noise: Annotated[float, Number, Field(ge=0)] = 0.0
     clip_norm: Positive | None = None
     clip_value: Positive | None = None
     label_smoothing: Rate = 0.0
@@ -206,6 +254,10 @@ class Train(Settings):
     scst_decay: Annotated[float, Number, Field(gt=0, le=1)] = 1.0
     scst_decay_patience: Count = 3
     # Decoding and selection
+    decode: Decoding = "beam"
+    consensus_samples: Annotated[int, Number, Field(ge=2, le=1000)] = 32
+    consensus_top_k: Count = 20
+    consensus_temperature: Positive = 0.8
     beams: Annotated[tuple[Annotated[int, Number, Field(ge=1, le=100)], ...], Field(min_length=1)] = (5,)
     beam_style: Literal["frozen", "pool", "normalised"] = "frozen"
     max_length: Annotated[int, Number, Field(ge=2, le=500)] = 20
@@ -218,6 +270,7 @@ class Train(Settings):
 class Evaluate(Settings):
     metrics: tuple[Metric, ...] = METRICS
     tokenizer: Literal["auto", "ptb", "bertcap"] = "auto"
+    both_decodings: bool = False
 
     @model_validator(mode="after")
     def _has_primary(self) -> Self:

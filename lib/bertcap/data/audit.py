@@ -60,7 +60,7 @@ class Audit:
 
 
 def audit_files(corpus: pd.DataFrame, media: Path, modality: str, *, open_files: bool = True) -> Audit:
-    """Open every file once. With region features the photos are not needed, and `open_files` is false."""
+    """Open every file once. With ready vectors the files are not needed, and `open_files` is false."""
     items = corpus.drop_duplicates("id")[["id", "file", "split"]].reset_index(drop=True)
     results = [("found", "", "")] * len(items)
     if open_files:

@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from bertcap.config.limits import check_caption
 from bertcap.config.settings import SPLITS, Data
 from bertcap.data.captions import caption_rows, read_captions
 from bertcap.data.files import Finder
 from bertcap.data.markers import MARKERS, find_in
+from bertcap.data.tables import delimited_records
 from bertcap.errors import InputError, listing
 from bertcap.system.textfiles import read_text
 
@@ -21,12 +23,14 @@ CLIP_NAMES = ["Y{video}", "{video}", "{video}_{start}", "Y{video}_{start}", "{vi
 def read_layout(data: Data, folder: Path, modality: str) -> pd.DataFrame:
     """The corpus table. `file` is relative to `folder`; where the file is absent it is the name that was sought."""
     finder = Finder(folder, modality)
-    if data.layout == "audiocaps":
+    if data.layout in ("audiocaps", "audiocaps_labels"):
         return _joined([_audiocaps(folder, split, finder) for split in SPLITS], folder)
     if data.layout == "flickr8k":
         table = _flickr8k(folder)
     elif data.layout == "clotho":
         table = _clotho(folder)
+    elif data.layout == "musiccaps":
+        table = _musiccaps(folder / data.captions if data.captions else _required(folder, *MARKERS["musiccaps"]), data)
     else:
         path = folder / data.captions if data.captions else _required(folder, *MARKERS[data.layout])
         table = _coco_annotations(folder) if path.name == "captions_val2014.json" else read_captions(path)
@@ -111,6 +115,26 @@ def _audiocaps(folder: Path, split: str, finder: Finder) -> pd.DataFrame:
         if (count := len({paths[0] for paths in found if paths})) > most:
             best, most = [paths[0] if paths else name for paths, name in zip(found, names, strict=True)], count
     return table.assign(file=best)
+
+
+def _musiccaps(path: Path, data: Data) -> pd.DataFrame:
+    """AudioSet's evaluation clips are the test split. There is no validation split, so `held_out` makes one."""
+    needed = {"ytid", "caption", "isaudioseteval"}
+    records = delimited_records(read_text(path), path, needed.issubset)
+    if not records:
+        raise InputError(f"{path} should have MusicCaps' columns ytid, caption and is_audioset_eval")
+    rows = []
+    for place, cells in records:
+        item, caption, tested = (
+            " ".join(str(cells.get(name, "")).split()) for name in ("ytid", "caption", "isaudioseteval")
+        )
+        if not item or tested.lower() not in ("true", "false"):
+            raise InputError(f"{path}, {place}: expected a ytid, and True or False under is_audioset_eval")
+        rows.append((item, check_caption(caption, f"{path}, {place}"), "test" if tested.lower() == "true" else "train"))
+    table = pd.DataFrame(rows, columns=["id", "caption", "split"])
+    order = seeded_order(list(table.loc[table["split"] == "train", "id"].unique()), data.seed)
+    table.loc[table["id"].isin(order[: max(2, round(data.held_out * len(order)))]), "split"] = "val"
+    return table
 
 
 def _clotho(folder: Path) -> pd.DataFrame:

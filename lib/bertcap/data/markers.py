@@ -11,9 +11,20 @@ MARKERS = {
     "flickr30k": ["dataset_flickr30k.json"],
     "coco": ["dataset_coco.json", "captions_val2014.json"],
     "audiocaps": ["val.csv"],
+    "audiocaps_labels": ["val.csv"],
+    "musiccaps": ["musiccaps*.csv"],
     "clotho": ["clotho_captions_*.csv"],
     "soundscapes": ["esc10.csv", "esc50.csv"],
 }
+# What a layout reads beside those, and beside its photos or sounds.
+FURTHER_FILES = {
+    "flickr8k": ["Flickr_8k.*Images.txt"],
+    "coco": ["captions_train2014.json", "coco_*_ids.npy"],
+    "audiocaps": ["train.csv", "test.csv"],
+    "audiocaps_labels": ["train.csv", "test.csv"],
+}
+CLASSES, SEGMENTS = "class_labels_indices.csv", "*_segments.csv"  # AudioSet's
+VGGISH = ["vggish.npz", "audioset_v1_embeddings", "features.tar.gz"]
 REGION_FILES = ["coco_detections.hdf5", "cocobu_att", "karpathy_*_resnet101_faster_rcnn_genome.tsv*"]
 
 
@@ -38,8 +49,35 @@ def data_folder(data: Data, root: Path) -> Path | None:
     raise InputError(f"{named} {lack}; give the folder that holds the data sets with --data (docs/data.md)")
 
 
+def table_patterns(data: Data) -> list[str]:
+    """The names of the files, other than photos and sounds, that a layout reads."""
+    return [*MARKERS.get(data.layout, []), *FURTHER_FILES.get(data.layout, [])]
+
+
 def _matches(root: Path, name: str) -> bool:
     return "*" in name and not Path(name).is_absolute() and any(root.glob(name))
+
+
+def vector_source(vectors: str | None, layout: str, folder: Path | None, others: list[Path]) -> Path | None:
+    """The file or folder of ready vectors, sought in the data folder and then in the `others`.
+
+    `auto` finds AudioSet's files under their published names, in the data folder or in `audioset` beside it.
+    """
+    if vectors is None:
+        return None
+    labels = layout == "audiocaps_labels"
+    if vectors == "auto" and folder and (labels or layout == "musiccaps"):
+        names, places = [CLASSES] if labels else VGGISH, [folder, folder.parent / "audioset"]
+        if not (found := next(filter(None, (find_in(place, *names) for place in places)), None)):
+            raise InputError(f"neither {places[0]} nor {places[1]} holds {' or '.join(names)}; try --download")
+        found = found.parent if labels else found
+    else:
+        places = [*filter(None, [folder]), *others]
+        if not (found := next((p for place in places if (p := place / Path(vectors).expanduser()).exists()), None)):
+            raise InputError(f"the vectors {vectors} are neither in the data folder nor beside the study file")
+    if labels and not ((found / CLASSES).is_file() and any(found.glob(SEGMENTS))):
+        raise InputError(f"{found} should hold AudioSet's {CLASSES} and unbalanced_train_segments.csv; try --download")
+    return found
 
 
 def region_source(regions: str | None, folder: Path | None) -> Path | None:

@@ -51,12 +51,12 @@ def read_samples(path: Path, seconds: float | None = None) -> tuple[np.ndarray, 
     return samples.mean(axis=1), rate
 
 
-def read_sound(path: Path, seconds: float | None = None) -> np.ndarray:
-    """A mono waveform at 32 kHz, the rate that CNN10 was pre-trained at."""
+def read_sound(path: Path, seconds: float | None = None, wanted: int = SAMPLE_RATE) -> np.ndarray:
+    """A mono waveform, by default at 32 kHz, the rate that CNN10 was pre-trained at."""
     samples, rate = read_samples(path, seconds)
-    if rate == SAMPLE_RATE:
+    if rate == wanted:
         return samples
     import torch
     import torchaudio
 
-    return torchaudio.functional.resample(torch.from_numpy(samples), rate, SAMPLE_RATE).numpy()
+    return torchaudio.functional.resample(torch.from_numpy(samples), rate, wanted).numpy()

@@ -8,6 +8,8 @@ from bertcap.system.download import fetch, unpack
 COCO = "http://images.cocodataset.org/zips"
 KARPATHY = "https://cs.stanford.edu/people/karpathy/deepimagesent/caption_datasets.zip"
 AUDIOCAPS = "https://raw.githubusercontent.com/cdjkim/audiocaps/master/dataset"
+AUDIOSET = "https://storage.googleapis.com/us_audioset/youtube_corpus/v1"
+MUSICCAPS = "https://huggingface.co/datasets/google/MusicCaps/resolve/main/musiccaps-public.csv"
 ESC50 = "https://github.com/karolpiczak/ESC-50/archive/master.zip"
 
 
@@ -18,6 +20,8 @@ class Source:
     inside: str = ""  # a folder in the archive whose name is dropped
 
 
+AUDIOCAPS_TABLES = [Source(f"{AUDIOCAPS}/{name}", name) for name in ("train.csv", "val.csv", "test.csv")]
+AUDIOSET_TABLES = ["class_labels_indices.csv", "unbalanced_train_segments.csv"]
 SOURCES = {
     "coco": [
         Source(KARPATHY, "dataset_coco.json"),
@@ -25,7 +29,12 @@ SOURCES = {
         Source(f"{COCO}/train2014.zip", "train2014"),
     ],
     "flickr30k": [Source(KARPATHY, "dataset_flickr30k.json")],
-    "audiocaps": [Source(f"{AUDIOCAPS}/{name}", name) for name in ("train.csv", "val.csv", "test.csv")],
+    "audiocaps": AUDIOCAPS_TABLES,
+    "audiocaps_labels": [*AUDIOCAPS_TABLES, *(Source(f"{AUDIOSET}/csv/{name}", name) for name in AUDIOSET_TABLES)],
+    "musiccaps": [
+        Source(MUSICCAPS, "musiccaps-public.csv"),
+        Source(f"{AUDIOSET}/features/features.tar.gz", "features.tar.gz"),
+    ],
     "soundscapes": [Source(ESC50, "meta", inside="ESC-50-master/")],
 }
 BY_HAND = {

@@ -20,9 +20,10 @@ from bertcap.data.media import read_image
 from bertcap.data.regions import read_regions
 from bertcap.data.store import FeatureStore, write_store
 from bertcap.errors import InputError
+from bertcap.features.backbones import about_backbone, from_pretrained
 from bertcap.models.cpu_kernels import use_fast_linear
 from bertcap.system.devices import autocast, choose_device
-from bertcap.system.hub import folder_identity, model_folder
+from bertcap.system.hub import model_folder
 from bertcap.system.progress import batches_of
 
 IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
@@ -37,14 +38,7 @@ class ImageEncoder:
 
     @cached_property
     def backbone(self) -> Any:
-        import transformers
-
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        try:
-            model = transformers.AutoModel.from_pretrained(self.folder, dtype=torch.float32)
-        except Exception as error:  # transformers, safetensors and torch each have their own
-            raise InputError(f"the backbone {self.settings.backbone} cannot be loaded: {error}") from None
+        model = from_pretrained("AutoModel", self.settings.backbone, self.folder)
         model = getattr(model, "vision_model", model)  # CLIP and its like
         if model.main_input_name != "pixel_values":
             raise InputError(f"the backbone {self.settings.backbone} is not an image model")
@@ -89,5 +83,5 @@ def image_features(files: dict[str, Path], settings: ImageFeatures, regions: Pat
     if regions:
         return write_store(folder, list(files), lambda ids: read_regions(regions, ids), about | {"source": "regions"})
     encoder = ImageEncoder(settings)
-    about |= {"source": "backbone", "revision": folder_identity(encoder.folder)}
+    about |= about_backbone(settings.backbone, folder)
     return write_store(folder, list(files), lambda ids: zip(ids, encoder([files[i] for i in ids]), strict=True), about)

@@ -1,8 +1,9 @@
-"""Sounds to what a captioner reads: log-mel frames if it fine-tunes CNN10, or a frozen CNN10's outputs."""
+"""Sounds to what a captioner reads: log-mel frames if it fine-tunes CNN10, or a frozen encoder's outputs."""
 
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ import torch
 from bertcap.config.settings import AudioFeatures
 from bertcap.data.media import SAMPLE_RATE, read_sound
 from bertcap.data.store import FeatureStore, pad_features, write_store
+from bertcap.features.backbones import about_backbone
 from bertcap.features.panns import panns_file
+from bertcap.features.sound_backbone import SoundBackbone
 from bertcap.features.tagging import clip_tags, pretrain_on_tags
 from bertcap.models.cnn10 import CNN10, load_panns
 from bertcap.models.logmel import log_mel
@@ -26,6 +29,13 @@ def clip_log_mel(path: Path, settings: AudioFeatures) -> np.ndarray:
     if settings.pad:
         waveform = np.pad(waveform, (0, max(0, round(settings.seconds * SAMPLE_RATE) - len(waveform))))
     return log_mel(torch.from_numpy(waveform), settings.hop).numpy()
+
+
+def cnn10_role(about: dict[str, Any]) -> str | None:
+    """For a store's `about`: `frozen`, `fine-tuned`, or None if the features do not come through CNN10."""
+    if about["source"] not in ("panns", "tagging"):
+        return None
+    return "frozen" if about["settings"]["frozen"] else "fine-tuned"
 
 
 def load_trunk(folder: Path, settings: AudioFeatures) -> CNN10:
@@ -52,17 +62,19 @@ class SoundEncoder:
 
 
 def sound_features(files: dict[str, Path], corpus: pd.DataFrame, settings: AudioFeatures, folder: Path) -> FeatureStore:
-    """Write the pre-trained trunk and the features into `folder`."""
+    """Write the features into `folder`, and with them the pre-trained CNN10, unless a backbone takes its place."""
 
     def store(ids: list[str], into: Path, frozen: CNN10 | None) -> FeatureStore:
-        encoder = SoundEncoder(settings, frozen)
-        about = {
-            "modality": "audio",
-            "settings": settings.model_dump(),
-            "source": "panns" if settings.weights else "tagging",
-        }
+        encoder = SoundBackbone(settings) if settings.backbone else SoundEncoder(settings, frozen)
+        about = {"modality": "audio", "settings": settings.model_dump()}
+        if settings.backbone:
+            about |= about_backbone(settings.backbone, into)
+        else:
+            about |= {"source": "panns" if settings.weights else "tagging"}
         return write_store(into, ids, lambda todo: zip(todo, encoder([files[i] for i in todo]), strict=True), about)
 
+    if settings.backbone:
+        return store(list(files), folder, None)
     if not (folder / TRUNK).exists():
         torch.manual_seed(0)
         trunk = CNN10(settings.channels)

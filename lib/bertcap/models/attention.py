@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from bertcap.models.cpu_kernels import dropout
+from bertcap.models.cpu_kernels import dropout, linear
 from bertcap.models.interface import Captioner, Memory, Probe, Slots, State
 
 
@@ -20,7 +20,9 @@ def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, p: float = 0.0, probe:
     watching = probe is not None and probe.seen is not None
     # The fused CPU kernel has no dropout, and in bf16 its backward pass is ten times slower than this.
     if watching or (q.is_cpu and (p or (q.requires_grad and q.dtype == torch.bfloat16))):
-        weights = (q @ k.mT * q.shape[-1] ** -0.5).masked_fill(~mask, -torch.inf).softmax(-1)
+        # Keys run down the columns: along rows as short as these, softmax is not vectorised, and ten times slower.
+        hidden = torch.where(mask, 0.0, -torch.inf).mT
+        weights = torch.add(hidden, k @ q.mT, alpha=q.shape[-1] ** -0.5).softmax(-2).to(v.dtype).mT
         if probe is not None and probe.seen is not None:
             probe.seen.append(weights.mean(1))
         result = dropout(weights, p, True) @ v
@@ -37,28 +39,29 @@ class Pass:
     heads: int
     state: State | None = None
 
-    def self_attention(self, layer: int, q: Tensor, k: Tensor, v: Tensor, p: float = 0.0) -> Tensor:
-        """Causal attention between packed (n, width) rows."""
+    def self_attention(self, layer: int, qkv: Tensor, p: float = 0.0) -> Tensor:
+        """Causal attention between packed rows, from their (n, 3·width) queries, keys and values."""
         if self.state is None:
             length = self.slots.shape[2]
-            q, k, v = (split_heads(self.slots.spread(x).flatten(0, 1), self.heads) for x in (q, k, v))
+            by_head = self.slots.spread(qkv).flatten(0, 1).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+            q, k, v = by_head.contiguous()  # each (B·K, h, T, d)
             causal = torch.ones(length, length, dtype=torch.bool, device=q.device).tril()
             return self.slots.pack(attend(q, k, v, causal, p).unflatten(0, self.slots.shape[:2]))
         # An item's beams share one cache that only grows, and each sees its own ancestors in it.
         # Reordering the beams then moves a small mask, not the keys and values.
-        items, beams, _ = self.slots.shape
+        beams = self.slots.shape[1]
         end = (self.state.step + 1) * beams
-        q, k, v = (split_heads(x.view(items, beams, -1), self.heads) for x in (q, k, v))
+        q, k, v = (split_heads(x, self.heads) for x in self.slots.spread(qkv)[:, :, 0].chunk(3, -1))
         keys, values = self.state.per_item[2 * layer : 2 * layer + 2]
         keys[:, :, end - beams : end], values[:, :, end - beams : end] = k, v
         visible = self.state.per_beam[0][:, None, :, :end]
-        return attend(q, keys[:, :, :end], values[:, :, :end], visible, p).flatten(0, 1)
+        return self.slots.pack(attend(q, keys[:, :, :end], values[:, :, :end], visible, p)[:, :, None])
 
     def cross_attention(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor, p: float, probe: Probe) -> Tensor:
         """Packed queries against their item's (B, levels·h, N, d) keys: (n, levels·width)."""
         q = split_heads(self.slots.spread(q).flatten(1, 2), self.heads)
         if (levels := k.shape[1] // self.heads) > 1:
-            q = q.repeat(1, levels, 1, 1)
+            q = torch.cat([q] * levels, 1)  # whose gradient is quicker than that of `repeat`
         return self.slots.pack(attend(q, k, v, mask[:, None, None], p, probe).unflatten(1, self.slots.shape[1:]))
 
 
@@ -68,10 +71,10 @@ class TransformerCaptioner(Captioner):
     heads: int
 
     def decode(self, memory: Memory, tokens: Tensor, positions: Tensor, through: Pass) -> Tensor:
-        """(n, V) logits from packed tokens and their positions, counted from 0."""
+        """(n, width) outputs from packed tokens and their positions, counted from 0."""
         raise NotImplementedError
 
-    def read(self, memory: Memory, tokens: Tensor, slots: Slots, sampling: float = 0.0) -> Tensor:
+    def outputs(self, memory: Memory, tokens: Tensor, slots: Slots, sampling: float = 0.0) -> Tensor:
         positions = torch.arange(tokens.shape[-1], device=tokens.device).expand_as(tokens)
         return self.decode(memory, slots.pack(tokens), slots.pack(positions), Pass(slots, self.heads))
 
@@ -81,11 +84,11 @@ class TransformerCaptioner(Captioner):
         return State([mask.new_zeros(len(mask), beams, steps * beams)], [x.new_empty(shape) for x in caches])
 
     def advance(self, memory: Memory, state: State, tokens: Tensor) -> Tensor:
-        items, beams = tokens.shape
+        return self.advance_some(memory, state, tokens, Slots((*tokens.shape, 1))).unflatten(0, tokens.shape)
+
+    def advance_some(self, memory: Memory, state: State, tokens: Tensor, slots: Slots) -> Tensor:
+        beams, packed = tokens.shape[1], slots.pack(tokens[..., None])
         state.per_beam[0].diagonal(state.step * beams, 1, 2).fill_(True)  # each beam sees the token that it reads now
-        flat = tokens.flatten()
-        logits = self.decode(
-            memory, flat, torch.full_like(flat, state.step), Pass(Slots((items, beams, 1)), self.heads, state)
-        )
+        y = self.decode(memory, packed, torch.full_like(packed, state.step), Pass(slots, self.heads, state))
         state.step += 1
-        return logits.view(items, beams, -1)
+        return linear(y, *self.word_layer)

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from bertcap.models.attention import Pass, TransformerCaptioner, split_heads
 from bertcap.models.cnn10 import CNN10
-from bertcap.models.cpu_kernels import Dropout, Linear, linear
+from bertcap.models.cpu_kernels import Dropout, Linear, together
 from bertcap.models.interface import Memory, Probe
 
 
@@ -43,7 +43,7 @@ class Layer(nn.Module):
 
     def forward(self, y: Tensor, number: int, memory: Memory, through: Pass, probe: Probe) -> Tensor:
         own, cross, p = self.own, self.cross, self.drop.p * self.training
-        y = own.norm(y + self.drop(own.out(through.self_attention(number, own.q(y), own.k(y), own.v(y), p))))
+        y = own.norm(y + self.drop(own.out(through.self_attention(number, together(y, own.q, own.k, own.v), p))))
         k, v = memory[1 + 2 * number : 3 + 2 * number]
         y = cross.norm(y + self.drop(cross.out(through.cross_attention(cross.q(y), k, v, memory[0], p, probe))))
         return self.norm(y + self.drop(self.down(F.gelu(self.up(y)))))
@@ -82,7 +82,7 @@ class BertDecoder(nn.Module):
         y = self.drop(self.norm(y))  # (n, width)
         for number, layer in enumerate(self.layers):
             y = layer(y, number, memory, through, probe)
-        return linear(self.transform_norm(F.gelu(self.transform(y))), self.words.weight, self.word_bias)  # tied
+        return self.transform_norm(F.gelu(self.transform(y)))
 
 
 class BertCaptioner(TransformerCaptioner):
@@ -103,6 +103,10 @@ class BertCaptioner(TransformerCaptioner):
         if self.trunk:
             features, mask = self.trunk(features, mask)
         return [mask, *self.decoder.keys_and_values(self.head(features))]
+
+    @property
+    def word_layer(self) -> tuple[Tensor, Tensor | None]:
+        return self.decoder.words.weight, self.decoder.word_bias  # tied to the embedding
 
     def decode(self, memory: Memory, tokens: Tensor, positions: Tensor, through: Pass) -> Tensor:
         return self.decoder(memory, tokens, positions, through, self.probe)

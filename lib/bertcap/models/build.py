@@ -1,9 +1,10 @@
 """From a name and sizes to a captioner."""
 
-from typing import Any
+from typing import Any, assert_never
 
+from bertcap.config.keys import keyed, without_paths
 from bertcap.config.presets import MODELS
-from bertcap.config.settings import SIZES, AoANetSize, BertSize, M2Size, Size, checked
+from bertcap.config.settings import SIZES, AoANetSize, BertSize, M2Size, Size, XLANSize, checked
 from bertcap.errors import InputError
 from bertcap.models.aoanet import AoANet
 from bertcap.models.bert_decoder import BertCaptioner, BertShape
@@ -12,6 +13,7 @@ from bertcap.models.cnn10 import CNN10
 from bertcap.models.interface import Captioner
 from bertcap.models.m2 import M2Transformer
 from bertcap.models.xlan import XLAN
+from bertcap.system.storage import digest
 
 
 def build_model(name: str, *, vocab_size: int | None = None, feature_size: int = 2048, **sizes: Any) -> Captioner:
@@ -48,15 +50,21 @@ def new_captioner(
     shape: BertShape | None = None,
 ) -> Captioner:
     """With `shape`, a BERT decoder is built bare, to receive trained weights; its checkpoint is not needed."""
-    if isinstance(size, BertSize):
-        model = BertCaptioner(shape or bert_shape(size), feature_size, trunk)
-        if size.pretrained and shape is None:
-            load_pretrained(model.decoder, size.checkpoint)
-            if size.keep_offset:
-                keep_offset(model.decoder)
-        return model
-    if isinstance(size, M2Size):
-        return M2Transformer(size, vocab_size, feature_size, max_length)
-    if isinstance(size, AoANetSize):
-        return AoANet(size, vocab_size, feature_size)
-    return XLAN(size, vocab_size, feature_size)
+    model: Captioner
+    match size:
+        case BertSize():
+            model = BertCaptioner(shape or bert_shape(size), feature_size, trunk)
+            if size.pretrained and shape is None:
+                load_pretrained(model.decoder, size.checkpoint)
+                if size.keep_offset:
+                    keep_offset(model.decoder)
+        case M2Size():
+            model = M2Transformer(size, vocab_size, feature_size, max_length)
+        case AoANetSize():
+            model = AoANet(size, vocab_size, feature_size)
+        case XLANSize():
+            model = XLAN(size, vocab_size, feature_size)
+        case _:
+            assert_never(size)
+    model.origin = digest(without_paths(keyed(size)))
+    return model

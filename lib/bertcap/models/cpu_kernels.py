@@ -43,21 +43,29 @@ class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = context.saved_tensors
-        gradient = gradient.contiguous()
         for_x, for_weight, for_bias = context.needs_input_grad
-        # The left operand is copied when transposed, and so is a transposed result: copy the less.
-        if not for_weight:
-            of_weight = None
-        elif gradient.numel() <= x.numel() + weight.numel():
-            of_weight = _product(gradient.t(), x.t())
-        else:
-            of_weight = _product(x.t(), gradient.t()).t()
-        return _product(gradient, weight.t()) if for_x else None, of_weight, gradient.sum(0) if for_bias else None
+        gradient = gradient.contiguous()
+        of_x, of_weight = (
+            _product(gradient, weight.t()) if for_x else None,
+            _of_weight(gradient, x) if for_weight else None,
+        )
+        return of_x, of_weight, gradient.sum(0) if for_bias else None
+
+
+def _of_weight(gradient: Tensor, x: Tensor) -> Tensor:
+    """The left operand is copied when transposed, and so is a transposed result: copy the less."""
+    if gradient.numel() <= x.numel() + gradient.shape[1] * x.shape[1]:
+        return _product(gradient.t(), x.t())
+    return _product(x.t(), gradient.t()).t()
+
+
+def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    small = x.numel() * len(weight) < SMALL_PRODUCT or weight.numel() < onednn_from()
+    return not small and x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    small = x.numel() * len(weight) < SMALL_PRODUCT or weight.numel() < onednn_from()
-    if small or not x.is_cpu or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
+    if not _suits_onednn(x, weight):
         return F.linear(x, weight, bias)
     rows = x.reshape(-1, x.shape[-1]).contiguous()
     product = _OneDnnLinear.apply if torch.is_grad_enabled() else _product
@@ -65,9 +73,23 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return result if x.dim() == 2 else result.view(*x.shape[:-1], -1)
 
 
+def linear_gradients(gradient: Tensor, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Of the (n, inputs) `x` and of the weight, from that of their product."""
+    if _suits_onednn(x, weight):
+        return _product(gradient, weight.t()), _of_weight(gradient, x)
+    return gradient @ weight, gradient.T @ x
+
+
 class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias)
+
+
+def together(x: Tensor, *layers: nn.Linear) -> Tensor:
+    """The layers' outputs side by side. For many rows one product is faster; for few, joining the weights is not."""
+    if x.numel() < x.shape[-1] ** 2:
+        return torch.cat([layer(x) for layer in layers], -1)
+    return linear(x, torch.cat([layer.weight for layer in layers]), torch.cat([layer.bias for layer in layers]))
 
 
 def use_fast_linear(model: M) -> M:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from bertcap.models.cpu_kernels import linear
+
 Memory = list[Tensor]  # each (B, ...)
 
 
@@ -76,6 +78,7 @@ class Probe(nn.Module):
 
 class Captioner(nn.Module):
     self_critical = False  # set by the training loop; X-LAN drops out differently in that phase
+    origin: str | None = None  # a hash of the sizes that it was built from, which its weights' shapes do not all show
 
     def __init__(self) -> None:
         super().__init__()
@@ -85,9 +88,18 @@ class Captioner(nn.Module):
         """From (B, N, width) features and the (B, N) mask of real rows, all that decoding needs of the items."""
         raise NotImplementedError
 
-    def read(self, memory: Memory, tokens: Tensor, slots: Slots, sampling: float = 0.0) -> Tensor:
-        """(n, V) logits of the token after each slot of (B, K, T) `tokens`. `sampling`: scheduled sampling."""
+    @property
+    def word_layer(self) -> tuple[Tensor, Tensor | None]:
+        """The (V, width) weight and the bias that turn the decoder's outputs into logits."""
         raise NotImplementedError
+
+    def outputs(self, memory: Memory, tokens: Tensor, slots: Slots, sampling: float = 0.0) -> Tensor:
+        """(n, width): what the word layer reads at each slot of (B, K, T) `tokens`. `sampling`: scheduled sampling."""
+        raise NotImplementedError
+
+    def read(self, memory: Memory, tokens: Tensor, slots: Slots, sampling: float = 0.0) -> Tensor:
+        """(n, V) logits of the token after each slot."""
+        return linear(self.outputs(memory, tokens, slots, sampling), *self.word_layer)
 
     def start(self, memory: Memory, beams: int, steps: int) -> State:
         raise NotImplementedError
@@ -95,6 +107,10 @@ class Captioner(nn.Module):
     def advance(self, memory: Memory, state: State, tokens: Tensor) -> Tensor:
         """Read one more token per beam, (B, K), into `state`, and return the (B, K, V) logits of the next."""
         raise NotImplementedError
+
+    def advance_some(self, memory: Memory, state: State, tokens: Tensor, slots: Slots) -> Tensor:
+        """As `advance`, with (n, V) logits for the (B, K, 1) `slots` alone. The other beams' state may be spoilt."""
+        return slots.pack(self.advance(memory, state, tokens)[:, :, None])
 
     def forward(self, features: Tensor, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
         """Logits for every slot of (B, T) or (B, K, T) `tokens`."""

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from bertcap.config.settings import M2Size
 from bertcap.models.attention import Pass, TransformerCaptioner, attend, split_heads
-from bertcap.models.cpu_kernels import Dropout, Linear
+from bertcap.models.cpu_kernels import Dropout, Linear, together
 from bertcap.models.interface import Memory, Probe
 
 
@@ -64,7 +64,7 @@ class DecoderLayer(nn.Module):
             nn.init.zeros_(gate.get_parameter("bias"))
 
     def forward(self, y: Tensor, number: int, memory: Memory, through: Pass, probe: Probe) -> Tensor:
-        s = self.own(y, through.self_attention(number, self.own.q(y), self.own.k(y), self.own.v(y)))  # (n, width)
+        s = self.own(y, through.self_attention(number, together(y, self.own.q, self.own.k, self.own.v)))  # (n, width)
         k, v = memory[1 + 2 * number : 3 + 2 * number]
         attended = through.cross_attention(self.cross.q(s), k, v, memory[0], 0.0, probe)
         levels = self.cross(s[:, None], attended.unflatten(1, (len(self.gates), -1))).unbind(1)  # each (n, width)
@@ -108,8 +108,12 @@ class M2Transformer(TransformerCaptioner):
             *(split_heads(project(levels).flatten(2), self.heads * len(outputs)).contiguous() for project in maps),
         ]
 
+    @property
+    def word_layer(self) -> tuple[Tensor, Tensor | None]:
+        return self.output.weight, None
+
     def decode(self, memory: Memory, tokens: Tensor, positions: Tensor, through: Pass) -> Tensor:
         y = self.embedding(tokens) + self.positions[positions + 1]  # the authors keep row 0 for padding
         for number, layer in enumerate(self.decoder):
             y = layer(y, number, memory, through, self.probe)
-        return self.output(y)
+        return y

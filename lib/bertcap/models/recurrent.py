@@ -29,8 +29,15 @@ class RecurrentCaptioner(Captioner):
         """What the (B, K, width) LSTM outputs find in their image."""
         raise NotImplementedError
 
+    @property
+    def word_layer(self) -> tuple[Tensor, Tensor | None]:
+        return self.output.weight, self.output.bias
+
+    def before_words(self, context: Tensor) -> Tensor:
+        return self.drop(context)
+
     def logits(self, context: Tensor) -> Tensor:
-        return self.output(self.drop(context))
+        return self.output(self.before_words(context))
 
     def cell(self, memory: Memory, state: State, word: Tensor) -> Tensor:
         h, m, context = state.per_beam
@@ -50,7 +57,7 @@ class RecurrentCaptioner(Captioner):
     def advance(self, memory: Memory, state: State, tokens: Tensor) -> Tensor:
         return self.logits(self.cell(memory, state, self.from_word(self.embed(tokens))))
 
-    def read(self, memory: Memory, tokens: Tensor, slots: Slots, sampling: float = 0.0) -> Tensor:
+    def outputs(self, memory: Memory, tokens: Tensor, slots: Slots, sampling: float = 0.0) -> Tensor:
         state = self.start(memory, *tokens.shape[1:])
         if not sampling:
             words = slots.spread(self.from_word(self.embed(slots.pack(tokens))))
@@ -60,7 +67,7 @@ class RecurrentCaptioner(Captioner):
             for given in tokens.unbind(2):
                 word = self._scheduled(given, contexts[-1], sampling) if contexts else given
                 contexts.append(self.cell(memory, state, self.from_word(self.embed(word))))
-        return self.logits(slots.pack(torch.stack(contexts, 2)))
+        return self.before_words(slots.pack(torch.stack(contexts, 2)))
 
     @torch.no_grad()
     def _scheduled(self, given: Tensor, context: Tensor, sampling: float) -> Tensor:

@@ -93,5 +93,5 @@ class XLAN(RecurrentCaptioner):
         mask, _, k, v = memory
         return self.merge(torch.cat([h, self.attention(h, k, v, mask, self.all_dropout, self.probe)], -1))
 
-    def logits(self, context: Tensor) -> Tensor:
-        return self.output(dropout(context, self.drop.p, self.all_dropout))
+    def before_words(self, context: Tensor) -> Tensor:
+        return dropout(context, self.drop.p, self.all_dropout)

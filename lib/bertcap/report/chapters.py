@@ -1,6 +1,7 @@
 """What notebooks 01 to 05 show along the way."""
 
 from collections.abc import Mapping
+from html import escape
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,10 @@ def corpus_sample(corpus: pd.DataFrame, media: Path, modality: str, count: int =
 
 def edits_shown(corpus: pd.DataFrame, table: pd.DataFrame, count: int = 8) -> style.Html:
     """Evenly spaced copies, among those that changed."""
+    if table["edits"].isna().any():  # copies from a file or a function
+        rows = table[table["edits"].isna()].head(count)
+        pairs = zip(corpus["caption"].to_numpy()[rows["source"]], rows["caption"], strict=True)
+        return side_by_side([(escape(original), escape(copy)) for original, copy in pairs], "\n".join(rows["caption"]))
     changed = table[table["edits"].map(len) > 0]
     rows = changed.iloc[:: max(1, len(changed) // count)].head(count)
     originals = corpus["caption"].to_numpy()[rows["source"]]
@@ -36,7 +41,7 @@ def edits_shown(corpus: pd.DataFrame, table: pd.DataFrame, count: int = 8) -> st
 
 def edit_probabilities(table: pd.DataFrame) -> Figure | None:
     """How likely the drawn words were."""
-    chances = [edit.probability for edits in table["edits"] for edit in edits if edit.probability]
+    chances = [edit.probability for edits in table["edits"].dropna() for edit in edits if edit.probability]
     if not chances:
         return None
     figure = style.new_figure(6, 2.6)

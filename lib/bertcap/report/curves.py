@@ -9,14 +9,24 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bertcap.analysis.results import Arm, Results
+from bertcap.analysis.arms import PAPER_AUGMENTATION, Arm
+from bertcap.analysis.results import Results
 from bertcap.report import style
-from bertcap.report.tables import PAPER_AUGMENTATION, audio_augmentation_arms, decoders, main_arms
+from bertcap.report.tables import audio_augmentation_arms, decoders, main_arms
 
 LABELS = {"val_loss": "validation loss per token", "train_loss": "training loss per token"}
 
 
+def aligned(history: pd.DataFrame) -> pd.DataFrame:
+    """With every seed's self-critical phase starting where the longest cross-entropy phase ends."""
+    seeds = history.get("seed", pd.Series(0, history.index))
+    places, scst = history[["epoch", "updates"]], history["phase"] == "scst"
+    ends = places.mask(scst, 0).groupby(seeds).transform("max")
+    return history.assign(**places.mask(scst, places - ends + ends.max()))
+
+
 def _draw(axes: Axes, history: pd.DataFrame, x: str, y: str, **look: Any) -> Any:
+    history = aligned(history)
     by_epoch = history.dropna(subset=y).groupby("epoch")
     xs = by_epoch[x].mean()
     (line,) = axes.plot(xs, by_epoch[y].mean(), marker="o", markersize=2.5, linewidth=1.4, **look)
@@ -56,6 +66,8 @@ def compare(
         return None
     figure = style.new_figure(10.5, 3.5 + 0.2 * (len(arms) // 3))
     panels = panels or [("epoch", "CIDEr"), ("updates", "CIDEr"), ("epoch", "BLEU-4")]
+    if any(arm.train["updates"] for arm in arms):  # such runs have no epochs
+        panels = list(dict.fromkeys(("updates", y) for _, y in panels))
     models = list(dict.fromkeys(arm.model for arm in arms if not arm.is_bert))
     for axes, (x, y) in zip(figure.subplots(1, len(panels)), panels, strict=True):
         lines = []
@@ -63,7 +75,7 @@ def compare(
             dashes = int(not arm.size["pretrained"]) if arm.is_bert else models.index(arm.model)
             lines.append(_draw(axes, arm.history, x, y, color=arm.colour, linestyle=["-", "--", ":", "-."][dashes % 4]))
     one_model, plain = len({arm.model_name for arm in arms}) == 1, all(arm.method == "none" for arm in arms)
-    labels = [arm.title(model=not one_model or plain, augmentation=not plain) for arm in arms]
+    labels = [arm.title(model=not one_model or plain, augmentation=not plain, qualified=False) for arm in arms]
     band = "; bands span the seeds" if any(len(arm.runs) > 1 for arm in arms) else ""
     scst = any(arm.phases("scst") for arm in arms)
     return _finish(figure, f"{title}: {results.source(arms[0].modality)}{band}", lines, labels, scst)
@@ -75,7 +87,7 @@ def _against_none(results: Results, title: str, wanted: list[Arm]) -> Figure | N
 
 
 def _own_bert(results: Results) -> list[Arm]:
-    return [arm for arm in main_arms(results, "image") if arm.augmentation.startswith("BERT")]
+    return [arm for arm in main_arms(results, "image") if arm.recipe[0] == "bert"]
 
 
 def by_p(results: Results) -> Figure | None:
@@ -85,7 +97,7 @@ def by_p(results: Results) -> Figure | None:
 
 
 def by_method(results: Results) -> Figure | None:
-    arms = [arm for arm in main_arms(results, "image") if (arm.augment["d"], arm.augment["p"]) == (2, 0.1)]
+    arms = [arm for arm in main_arms(results, "image") if arm.recipe[1:] == (2, 0.1) or arm.search]
     return _against_none(results, "Figure 2. By method", arms)
 
 
@@ -96,9 +108,7 @@ def by_d(results: Results) -> Figure | None:
 
 def by_model(results: Results) -> Figure | None:
     arms = [
-        a
-        for a in results.arms("image")
-        if a.augmentation in ("No augmentation", PAPER_AUGMENTATION) and not a.is_control
+        a for a in results.arms("image") if (a.method == "none" or a.recipe == PAPER_AUGMENTATION) and not a.is_control
     ]
     return compare(results, "By model", arms) if len({arm.model_name for arm in arms}) > 1 else None
 
@@ -113,23 +123,26 @@ def audio_by_method(results: Results) -> Figure | None:
 
 
 def by_amount(results: Results, modality: str) -> Figure | None:
-    """Test CIDEr against `train_fraction`, if the study varies it."""
+    """Test CIDEr against the amount of training data, if the study varies it."""
     arms = [arm for arm in results.arms(modality) if arm.runs and not arm.train["shuffle_inputs"]]
-    if len({arm.train["train_fraction"] for arm in arms}) < 2:
+    if len({arm.amount for arm in arms}) < 2:
         return None
-    groups: dict[str, list[Arm]] = {}
-    for arm in sorted(arms, key=lambda arm: arm.train["train_fraction"]):
-        groups.setdefault(f"{arm.model_name}; {arm.augmentation}", []).append(arm)
+    groups: dict[object, list[Arm]] = {}
+    for arm in sorted(arms, key=lambda arm: results.training_size(arm)[1]):
+        groups.setdefault(arm.base if arm.point else (arm.model_name, arm.recipe), []).append(arm)
     figure = style.new_figure(10.5, 3.8)
-    axes, lines = figure.subplots(), []
+    axes, lines, labels = figure.subplots(), [], []
     for group in groups.values():
-        shares, scores = [100 * arm.train["train_fraction"] for arm in group], [arm.scores()["CIDEr"] for arm in group]
-        lines += axes.plot(shares, [s.mean() for s in scores], marker="o", color=group[-1].colour)
-        axes.fill_between(
-            shares, [s.min() for s in scores], [s.max() for s in scores], color=group[-1].colour, alpha=0.15
-        )
-    axes.set(xlabel="share of the training items, %", ylabel="test CIDEr")
-    return _finish(figure, f"By amount of data: {results.source(modality)}", lines, list(groups), False)
+        counts, scores = [results.training_size(arm)[1] for arm in group], [arm.scores()["CIDEr"] for arm in group]
+        colour, dashed = group[-1].colour, group[-1].is_bert and not group[-1].size["pretrained"]
+        lines += axes.plot(counts, [s.mean() for s in scores], "o--" if dashed else "o-", color=colour)
+        axes.fill_between(counts, [s.min() for s in scores], [s.max() for s in scores], color=colour, alpha=0.15)
+        labels.append(group[-1].title(qualified=False) if not group[-1].search else group[-1].label or group[-1].base)
+    ticks = sorted({results.training_size(arm)[1] for arm in arms})
+    axes.set(xscale="log", xlabel="human training captions", ylabel="test CIDEr")
+    axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+    axes.minorticks_off()
+    return _finish(figure, f"By amount of data: {results.source(modality)}", lines, labels, False)
 
 
 def one_run(rows: list[dict[str, Any]], metric: str = "CIDEr") -> Figure:
@@ -137,10 +150,10 @@ def one_run(rows: list[dict[str, Any]], metric: str = "CIDEr") -> Figure:
     history, figure = pd.DataFrame(rows), style.new_figure(9, 3.2)
     left, right = figure.subplots(1, 2)
     lines = [
-        _draw(left, history, "epoch", y, color=c) for y, c in (("train_loss", style.ORANGE), ("val_loss", style.BLUE))
+        _draw(left, history, "updates", y, color=c) for y, c in (("train_loss", style.ORANGE), ("val_loss", style.BLUE))
     ]
     left.set_ylabel("loss per token")
-    _draw(right, history, "epoch", metric, color=style.BLUE)
+    _draw(right, history, "updates", metric, color=style.BLUE)
     return _finish(
         figure, "", lines, ["training (with dropout)", "validation"], bool((history["phase"] == "scst").any())
     )

@@ -21,6 +21,12 @@ def _features(about: dict[str, Any]) -> str:
     given = about["settings"]
     if about["source"] == "regions":
         return "bottom-up region features, as in the paper"
+    if given.get("vectors"):
+        ready = {"labels": "AudioSet's labels, one vector each", "vggish": "AudioSet's VGGish features"}
+        return f"a deviation: {ready.get(about['source']) or 'ready vectors from ' + PurePath(given['vectors']).name}"
+    if about["source"] == "backbone" and about["modality"] == "audio":
+        name = PurePath(given["backbone"]).name
+        return f"a deviation: {given['vectors_per_second']:g} vectors a second from frozen {name}"
     if about["source"] == "backbone":
         grid = f"a {given['grid']} × {given['grid']} grid and a global vector"
         return f"a deviation: {grid} from frozen {PurePath(given['backbone']).name} at {given['pixels']} pixels"
@@ -33,26 +39,30 @@ def _each(values: list[str], between: str = "; ") -> str:
 
 
 def setting(results: Results, modality: str) -> Table | None:
-    if modality not in results.parts:
+    if not (arms := [arm for arm in results.arms(modality) if arm.runs]):
         return None
-    arms = [arm for arm in results.arms(modality) if arm.runs]
+    about = results.parts[modality]["features"]
     firsts = {presets.LABELS.get(arm.model, arm.model): arm for arm in reversed(arms)}
     schedules: dict[str, list[str]] = {}
     for arm in arms:
         scst = f" + {arm.train['scst_epochs']} self-critical" if arm.train["scst_epochs"] else ""
-        models = schedules.setdefault(f"{arm.train['epochs']} cross-entropy{scst}", [])
+        length = f"{arm.train['updates']:,} updates of" if arm.train["updates"] else arm.train["epochs"]
+        models = schedules.setdefault(f"{length} cross-entropy{scst}", [])
         models.append(presets.LABELS.get(arm.model, arm.model))
     rules = {"count": "a fixed count of words", "independent": "each word independently"}
+    consensus = {"beam": "", "consensus": ", with consensus decoding"}
     ours = {
         "data (train / val / test)": _data(results, modality),
-        "features": _features(results.parts[modality]["features"]),
+        "features": _features(about) + ", standardised" * about["settings"].get("standardise", False),
         "models": _each(
             [f"{name} {arm.first['model']['parameters'] / 1e6:.1f} M" for name, arm in reversed(firsts.items())]
         ),
         "epochs": _each(
             [f"{text} ({_each(models, ', ')})" if len(schedules) > 1 else text for text, models in schedules.items()]
         ),
-        "beam width": _each([str(found["chosen"]["beam"]) for arm in arms for found in arm.phases()]),
+        "beam width": _each(
+            [f"{found['chosen']['beam']}{consensus[arm.train['decode']]}" for arm in arms for found in arm.phases()]
+        ),
         "augmenter": _each(
             [
                 f"{PurePath(a.augment['model']).name}, {rules[a.augment['selection']]}"

@@ -90,6 +90,7 @@ def figure_4(results: Results, places: Places, count: int = 4) -> Figure | None:
 def figure_5(results: Results, places: Places, count: int = 3) -> Figure | None:
     here = places.get("image", {}).get("augmented", {})
     arms = [arm for arm in main_arms(results, "image") if arm.method in ("bert", "synonym") and arm.name in here]
+    arms = [arm for arm in arms if not arm.augment["fresh"]]  # their stored copies are not those that were trained on
     if not arms or not results.may_show("image"):
         return None
     picked = _picked(places["image"], "train", count)

@@ -8,6 +8,8 @@ def levels(results: Results) -> list[str]:
     sentences = []
     for modality in results.parts:
         ran = [arm for arm in results.arms(modality) if arm.runs]
+        if not ran:
+            continue
         plain = next((arm for arm in main_arms(results, modality) if arm.runs and arm.method == "none"), ran[0])
         best = max(ran, key=lambda arm: arm.mean())
         text = f"On {results.data_name(modality)}, the test CIDEr is {plain.mean():.1f} for {plain.phrase}"
@@ -22,4 +24,6 @@ def progress(results: Results) -> str | None:
     """Says so, if the study is not complete."""
     arms = [arm for arm in results.all_arms if not arm.not_run]
     done, planned = sum(len(arm.runs) for arm in arms), sum(len(arm.seeds) for arm in arms)
+    if not done and any(arm.search for arm in arms):
+        return f"Only this study's search has run; none of its {planned} runs has been scored on the test split."
     return f"This study is under way: {done} of its {planned} runs are done." if done < planned else None

@@ -30,9 +30,10 @@ def _output(output: Any) -> str:
 
 
 def _has_content(section: list[Any]) -> bool:
-    """False for a section that only says which arms this study lacks."""
+    """False for a section that shows nothing, or only says which arms this study lacks."""
     outputs = [output for cell in section for output in cell.get("outputs", [])]
-    return not outputs or not all(output.get("metadata", {}).get("absent") for output in outputs)
+    prose_alone = all(cell.cell_type != "code" for cell in section) or section[0].source.startswith("# ")
+    return prose_alone or not all(output.get("metadata", {}).get("absent") for output in outputs)
 
 
 def _cells(notebook: Path) -> list[Any]:

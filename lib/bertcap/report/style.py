@@ -12,13 +12,8 @@ from IPython.display import display
 from matplotlib.figure import Figure
 from PIL import Image
 
+from bertcap.analysis.colours import BLACK, BLUE, FURTHER, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION  # noqa: F401
 from bertcap.report.formats import markdown_text
-
-# Okabe and Ito's colour-blind-safe palette, then Paul Tol's muted one.
-BLACK, ORANGE, SKY, GREEN, BLUE, VERMILION, PURPLE, GREY = (
-    "#222222", "#E69F00", "#56B4E9", "#009E73", "#0072B2", "#D55E00", "#CC79A7", "#8c8c8c",
-)  # fmt: skip
-FURTHER = ["#332288", "#999933", "#882255", "#44AA99", "#AA4499", "#117733", "#CC6677", "#DDCC77"]
 
 pd.options.display.max_colwidth = 160  # whole captions
 pd.options.display.html.use_mathjax = False

@@ -1,11 +1,13 @@
 """The papers' tables, filled with this study's scores, and the tables that the papers lack."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
 
-from bertcap.analysis.results import Arm, Results
+from bertcap.analysis.arms import PAPER_AUGMENTATION, Arm
+from bertcap.analysis.results import Results
 from bertcap.errors import by_reason
 from bertcap.metrics.style import STYLE_MEASURES
 from bertcap.report.formats import Table
@@ -15,7 +17,7 @@ COLUMNS = {  # in each paper's order
     "image": ["BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE"],
     "audio": ["BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "ROUGE-L", "METEOR", "CIDEr", "SPICE", "SPIDEr"],
 }
-PAPER_AUGMENTATION = "BERT, d = 2, p = 0.1"
+ENCODERS = {"labels": "AudioSet's labels", "vggish": "VGGish", "vectors": "ready vectors"}
 
 
 def cell(values: pd.Series, decimals: int = 1) -> str:
@@ -33,8 +35,8 @@ def score_table(
     beside: str | None = None,
     phase: str | None = None,
 ) -> Table | None:
-    """Test scores of some arms, above the rows of the paper's table `beside`. None if there are no arms."""
-    if not rows:
+    """Test scores of some arms, above the rows of the paper's table `beside`. None if nothing was scored."""
+    if not rows or not any(arm.runs for arm in results.arms(rows[0][1].modality)):
         return None
     modality, arms = rows[0][1].modality, [arm for _, arm in rows]
     asked = {metric for arm in results.arms(modality) for found in arm.phases() for metric in found["corpus"]}
@@ -82,6 +84,11 @@ def _notes(results: Results, arms: list[Arm], phase: str | None) -> list[str]:
         notes.append("The scores follow self-critical training" + (f", except for {without}." if without else "."))
     if part["data"]["layout"] in ("scenes", "soundscapes"):
         notes.append("The captions are composed from templates, not written by people.")
+    if part["features"]["source"] == "labels":
+        notes.append(
+            "The models read each clip's AudioSet labels, and no audio. That is a perfect tagger for an encoder, so "
+            "the scores are not comparable in level with those of systems that listen."
+        )
     if part["features"]["source"] == "tagging":
         notes.append(
             "CNN10 was pre-trained on tagging this study's training sounds; it does not have the PANNs weights."
@@ -102,7 +109,7 @@ def _notes(results: Results, arms: list[Arm], phase: str | None) -> list[str]:
 def main_arms(results: Results, modality: str) -> list[Arm]:
     """The arms that differ from the study's first only in their captions."""
     arms = [arm for arm in results.arms(modality) if not arm.is_control]
-    return [arm for arm in arms if arm.size == arms[0].size]
+    return [arm for arm in arms if arm.has_model_of(arms[0])]
 
 
 def table_1(results: Results) -> Table | None:
@@ -113,7 +120,7 @@ def table_1(results: Results) -> Table | None:
 
 def table_2(results: Results) -> Table | None:
     plain = [arm for arm in results.arms("image") if not arm.is_bert and not arm.is_control]
-    arms = [arm for arm in plain if arm.augmentation in ("No augmentation", PAPER_AUGMENTATION)]
+    arms = [arm for arm in plain if arm.method == "none" or arm.recipe == PAPER_AUGMENTATION]
     rows = [(arm.title(), arm) for arm in arms] if len({arm.model for arm in arms}) > 1 else []
     return score_table(results, "image_table2", "Table 2. The three image models", rows, "2")
 
@@ -123,8 +130,12 @@ def decoders(results: Results, pretrained: bool | None = None) -> list[Arm]:
     return [arm for arm in arms if pretrained in (None, arm.size["pretrained"])]
 
 
-def _decoder_rows(arms: list[Arm]) -> list[tuple[str, Arm]]:
-    return [(arm.label or f"CNN10 + {arm.model_name}", arm) for arm in arms]
+def _decoder_rows(results: Results, arms: list[Arm]) -> list[tuple[str, Arm]]:
+    if not arms:
+        return []
+    about = results.parts["audio"]["features"]
+    encoder = ENCODERS.get(about["source"]) or PurePath(about["settings"].get("backbone") or "CNN10").name
+    return [(arm.label or f"{encoder} + {arm.model_name}", arm) for arm in arms]
 
 
 def table_i(results: Results) -> Table | None:
@@ -148,13 +159,13 @@ def table_i(results: Results) -> Table | None:
 
 def table_ii(results: Results) -> Table | None:
     return score_table(
-        results, "audio_table2", "Table II. Pre-trained decoders", _decoder_rows(decoders(results, True)), "II"
+        results, "audio_table2", "Table II. Pre-trained decoders", _decoder_rows(results, decoders(results, True)), "II"
     )
 
 
 def table_iii(results: Results) -> Table | None:
     title = "Table III. Beside a system that is given AudioSet tags, and beside people"
-    return score_table(results, "audio_table3", title, _decoder_rows(decoders(results, True)), "III")
+    return score_table(results, "audio_table3", title, _decoder_rows(results, decoders(results, True)), "III")
 
 
 def _twins(arm: Arm, candidates: list[Arm]) -> list[Arm]:
@@ -166,7 +177,7 @@ def table_iv(results: Results) -> Table | None:
     arms: list[Arm] = []
     for random in decoders(results, False):
         arms += [*_twins(random, [arm for arm in decoders(results, True) if arm.model == random.model]), random]
-    rows = _decoder_rows(list(dict.fromkeys(arms)))
+    rows = _decoder_rows(results, list(dict.fromkeys(arms)))
     return score_table(results, "audio_table4", "Table IV. Pre-trained against random decoders", rows, "IV")
 
 
@@ -175,7 +186,7 @@ def audio_augmentation_arms(results: Results) -> list[Arm]:
     arms: list[Arm] = []
     for augmented in (arm for arm in results.arms("audio") if arm.method != "none" and not arm.is_control):
         plain = [
-            a for a in results.arms("audio") if (a.method, a.size, a.is_control) == ("none", augmented.size, False)
+            a for a in results.arms("audio") if a.method == "none" and a.has_model_of(augmented) and not a.is_control
         ]
         arms += [*_twins(augmented, plain), augmented]
     return list(dict.fromkeys(arms))
@@ -213,14 +224,22 @@ def caption_style(results: Results, modality: str) -> Table | None:
                 for name in ("CIDEr", *STYLE_MEASURES)
             },
             "updates": f"{arm.history.groupby('seed')['updates'].max().mean():,.0f}",
-            "words changed %": f"{100 * arm.edits['edit_rate']:.1f}" if arm.edits else "",
+            "words changed %": f"{100 * rate:.1f}"
+            if arm.edits and (rate := arm.edits["edit_rate"]) is not None
+            else "",
+            **({"test loss": cell(losses, 2)} if len(losses := arm.losses()) else {}),
         }
         for arm in results.arms(modality)
         if arm.runs
     ]
     note = "A bad ending is a last word such as 'a' or 'with'. Words changed: in the first seed's copies."
     return (
-        Table(f"{modality}_style", f"The captions themselves: {results.source(modality)}", pd.DataFrame(rows), [note])
+        Table(
+            f"{modality}_style",
+            f"The captions themselves: {results.source(modality)}",
+            pd.DataFrame(rows).fillna(""),
+            [note],
+        )
         if rows
         else None
     )

@@ -1,45 +1,31 @@
-"""The verdicts as a reader meets them: a few sentences, a forest plot and a table."""
+"""The verdicts as a reader meets them: a few sentences, and tables."""
 
-import textwrap
 from collections import Counter
 from typing import Any
 
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
-from bertcap.analysis.claims import Finding, before_self_critical
+from bertcap.analysis.claims import Finding, Outcome, before_self_critical, by_other_decoding, withdrawn
 from bertcap.analysis.intervals import ALPHA
 from bertcap.analysis.results import Results
-from bertcap.report import style
+from bertcap.report.forest import forest as forest
 from bertcap.report.formats import Table
+from bertcap.report.wording import claim_label, estimate, says, signed, sources
 
-COLOURS = {
-    "supported": style.BLUE,
-    "contradicted": style.VERMILION,
-    "inconclusive": style.BLACK,
-    "no verdict": style.GREY,
+TALLY: dict[Outcome, str] = {
+    "supported": "supported",
+    "contradicted": "contradicted",
+    "no effect": "with no effect beyond its margin",
+    "no difference": "with no difference",
+    "inconclusive": "inconclusive",
+    "estimate": "estimated without a test",
+    "no verdict": "without a verdict",
 }
+DECIDED = ("supported", "contradicted", "no effect", "no difference")
 MEASURES = {
     "validation_by_epoch": "the mean validation CIDEr over the cross-entropy epochs",
     "validation_by_updates": "the mean validation CIDEr over equal numbers of cross-entropy updates",
 }
-SEED: dict[str, Any] = {"marker": "|", "markersize": 5, "linestyle": "none", "alpha": 0.6}
-PAPER: dict[str, Any] = {"marker": "D", "markersize": 5.5, "linestyle": "none", "color": style.ORANGE}
-
-
-def signed(value: float) -> str:
-    return f"{round(value, 1) + 0.0:+.1f}".replace("-", "−")
-
-
-def _label(finding: Finding) -> str:
-    return f"{finding.name}. {finding.claim.says}"
-
-
-def _estimate(finding: Finding) -> str:
-    interval = " to ".join(map(signed, finding.difference.interval)) if finding.difference else ""
-    return signed(finding.by_seed.mean()) + (f" ({interval})" if interval else "") if len(finding.by_seed) else ""
 
 
 def _numbers(finding: Finding) -> dict[str, float | None]:
@@ -54,30 +40,45 @@ def _rounded(rows: list[dict[str, Any]]) -> pd.DataFrame:
 def summary(findings: list[Finding]) -> list[str]:
     if not findings:
         return ["It states no claims, so it tests nothing; claims: in the study file would have it compare its arms."]
-    counts = Counter(finding.verdict for finding in findings)
+    counts = Counter(finding.outcome for finding in findings)
     if counts["no verdict"] == len(findings):
         few = all(not finding.counts for finding in findings)
         return ["No claim has a verdict" + (": that takes three seeds or more of each arm." if few else " yet.")]
-    tally = ", ".join(f"{counts[v]} {v.replace('no verdict', 'without a verdict')}" for v in COLOURS if counts[v])
-    opening = f"Its claims: {tally}."
-    if lost := [finding.name for finding in findings if finding.lost_to_correction]:
-        tests = sum(finding.counts for finding in findings)
-        opening += f" Significant alone, but not after the correction for {tests} claims: {', '.join(lost)}."
-    return [opening] + [
-        f"{verdict.capitalize()}: {finding.claim.says}, with a difference of {_estimate(finding)}."
-        for verdict in ("supported", "contradicted")
-        for finding in findings
-        if finding.verdict == verdict
+    sentences = [
+        f"Its claims: {', '.join(f'{counts[kind]} {words}' for kind, words in TALLY.items() if counts[kind])}."
     ]
+    if lost := [finding.name for finding in findings if finding.lost_to_correction]:
+        sentences[0] += (
+            f" Significant alone, but not after the correction for {_tests(findings)} claims: {', '.join(lost)}."
+        )
+    for finding in (finding for kind in DECIDED for finding in findings if finding.outcome == kind):
+        late = " This claim was added after its runs." * finding.came_late()
+        verdict = finding.verdict.capitalize()
+        sentences.append(f"{verdict}: {says(finding)}, with a difference of {estimate(finding)}.{late}")
+    for finding in findings:
+        if finding.published_effect in ("ruled out", "exceeded"):
+            late = " This test was added after the runs." * finding.came_late("paper")
+            sentences.append(
+                f"The published {signed(finding.claim.paper or 0)} for “{says(finding)}” is {finding.published_effect} "
+                f"in this setting, where the difference is {estimate(finding)}.{late}"
+            )
+    return sentences
 
 
-def _sources(results: Results) -> str:
-    return "; ".join(results.source(modality) for modality in results.parts if results.claims[modality])
+def _tests(findings: list[Finding]) -> int:
+    return sum(finding.counts and finding.claim.primary for finding in findings)
 
 
 def _edit_rates(finding: Finding) -> str:
-    rates = [f"{100 * arm.edits['edit_rate']:.0f}" if arm.edits else "0" for arm in finding.arms]
-    return " vs ".join(rates) if len(rates) == 2 and len(finding.by_seed) and set(rates) != {"0"} else ""
+    rates = [arm.edits["edit_rate"] if arm.edits else 0 for arm in finding.arms]
+    shown = len(rates) == 2 and len(finding.by_seed) and None not in rates and any(rates)
+    return " vs ".join(f"{100 * rate:.0f}" for rate in rates) if shown else ""
+
+
+def _holm_p(finding: Finding) -> str:
+    """Of the test that gave the verdict."""
+    p = finding.adjusted_within_p if finding.outcome == "no effect" else finding.adjusted_p
+    return "" if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def table(results: Results, findings: list[Finding]) -> Table | None:
@@ -88,14 +89,16 @@ def table(results: Results, findings: list[Finding]) -> Table | None:
         claim = found.claim
         cells.append(
             {
-                "claim": _label(found),
-                "verdict": found.verdict,
-                "difference (95% interval)": _estimate(found),
-                "Holm p": "" if (p := found.adjusted_p) is None else "< 0.001" if p < 0.001 else f"{p:.3f}",
+                "claim": claim_label(found),
+                "verdict": found.verdict + " (added later)" * found.came_late(),
+                "difference (95% interval)": estimate(found),
+                "Holm p": _holm_p(found),
                 "detectable": f"{found.detectable:.1f}" if found.detectable else "",
                 "seeds": len(found.by_seed),
                 "words changed %": _edit_rates(found),
-                "paper": "" if claim.paper is None else signed(claim.paper),
+                "paper": ""
+                if claim.paper is None
+                else ", ".join(filter(None, [signed(claim.paper), found.published_effect])),
             }
         )
         values.append(
@@ -104,94 +107,80 @@ def table(results: Results, findings: list[Finding]) -> Table | None:
             | {"less_than": claim.less_than, "verdict": found.verdict, "why_not": found.why_not}
             | _numbers(found)
             | {"p": found.p, "holm_p": found.adjusted_p, "detectable": found.detectable, "seeds": len(found.by_seed)}
-            | {"paper": claim.paper}
+            | {"paper": claim.paper, "published_effect": found.published_effect, "paper_p": found.paper_p}
+            | {"paper_holm_p": found.adjusted_paper_p, "margin": claim.margin, "within_holm_p": found.adjusted_within_p}
+            | {"primary": claim.primary, "added_later": found.came_late()}
         )
     shown = pd.DataFrame(cells)
     shown = shown.loc[:, (shown != "").any()]
-    return Table("verdicts", f"The verdicts: {_sources(results)}", shown, _notes(findings), 2, _rounded(values))
+    return Table("verdicts", f"The verdicts: {sources(results)}", shown, _notes(results, findings), 2, _rounded(values))
 
 
 def by_phase(results: Results, findings: list[Finding]) -> Table | None:
     """Whether a difference was already there after cross-entropy training."""
     pairs = [(early, final) for final in findings if (early := before_self_critical(results, final))]
+    columns = {"xe": "after cross-entropy", "scst": "after self-critical"}
+    note = "The claims are about the final models. The differences after cross-entropy training"
+    return _side_by_side(results, "phase", "after each phase", pairs, columns, note)
+
+
+def by_decoding(results: Results, findings: list[Finding]) -> Table | None:
+    """Whether a difference holds with the other decoding."""
+    pairs = [(final, other) for final in findings if (other := by_other_decoding(results, final))]
+    used = {arm.train["decode"] for finding, _ in pairs for arm in finding.arms}
+    names = sorted(("beam", "consensus"), key=lambda name: name not in used) if len(used) == 1 else ["own", "other"]
+    note = f"The claims are about the {names[0]} decoding. The differences with the other one"
+    return _side_by_side(results, "decoding", "with each decoding", pairs, {n: f"{n} decoding" for n in names}, note)
+
+
+def _side_by_side(
+    results: Results, kind: str, title: str, pairs: list[tuple[Finding, Finding]], columns: dict[str, str], note: str
+) -> Table | None:
     if not pairs:
         return None
     cells = [
-        {"claim": _label(final), "after cross-entropy": _estimate(early), "after self-critical": _estimate(final)}
-        for early, final in pairs
+        {"claim": claim_label(pair[0])} | dict(zip(columns.values(), map(estimate, pair), strict=True))
+        for pair in pairs
     ]
     values = [
-        {"study": results.name, "modality": found.modality, "claim": found.name, "phase": phase} | _numbers(found)
+        {"study": results.name, "modality": found.modality, "claim": found.name, kind: name} | _numbers(found)
         for pair in pairs
-        for phase, found in zip(("xe", "scst"), pair, strict=True)
+        for name, found in zip(columns, pair, strict=True)
     ]
-    note = (
-        "The claims are about the final models. The differences after cross-entropy training have no verdict, and "
-        "their 95% intervals are not corrected for being many."
-    )
-    title = f"The differences after each phase: {_sources(results)}"
-    return Table("differences_by_phase", title, pd.DataFrame(cells), [note], 1, _rounded(values))
+    notes = [f"{note} have no verdict, and their 95% intervals are not corrected for being many."]
+    title = f"The differences {title}: {sources(results)}"
+    return Table(f"differences_by_{kind}", title, pd.DataFrame(cells), notes, 1, _rounded(values))
 
 
-def _notes(findings: list[Finding]) -> list[str]:
+def _notes(results: Results, findings: list[Finding]) -> list[str]:
     def grouped(texts: list[str | None]) -> dict[str, str]:
         pairs = list(zip(findings, texts, strict=True))
         return {text: ", ".join(f.name for f, own in pairs if own == text) for text in filter(None, texts)}
 
     measures = grouped([MEASURES.get(finding.claim.measure) for finding in findings])
     notes = ["Differences are in test CIDEr × 100" + "".join(f"; for {n}, in {m}" for m, n in measures.items()) + "."]
-    if any(finding.difference for finding in findings):
+    if any(finding.p for finding in findings):
         notes.append(
             "Intervals are paired, and allow for other seeds and other items. A verdict needs p ≤ "
-            f"{ALPHA} after Holm's correction over {sum(finding.counts for finding in findings)} claims, so a claim "
+            f"{ALPHA} after Holm's correction over {_tests(findings)} claims, so a claim "
             "can be inconclusive although its own interval excludes zero. Detectable: the true difference (beyond "
             "the claim's bound, if it has one) that would have had a verdict four times in five. Inconclusive does "
             "not mean that there is no effect."
         )
+    if any(finding.claim.margin for finding in findings):
+        notes.append("No effect: the interval lies within the claim's margin, also after that correction.")
+    if any(finding.outcome == "estimate" for finding in findings):
+        notes.append("Estimate: not a primary claim. It has an interval, but no test and no part in the correction.")
     if any(finding.claim.paper is not None for finding in findings):
         notes.append("Paper: the published difference, on the paper's own data and models.")
+    if tested := [finding for finding in findings if finding.published_effect]:
+        notes[-1] += " Whether it is ruled out in this setting is a test of its own, corrected over such tests."
+        if late := [finding.name for finding in tested if finding.came_late("paper")]:
+            notes[-1] += f" It was added after the runs{'' if len(late) == len(tested) else ' for ' + ', '.join(late)}."
+    if any(finding.came_late() for finding in findings):
+        notes.append(
+            "Added later: written or changed after its arms had scores, so it may have been suggested by them."
+        )
+    if gone := withdrawn(results):
+        notes.append(f"Planned before the runs, and since changed or removed: {'; '.join(gone)}.")
     return notes + [f"No verdict on {n}: {why}." for why, n in grouped([f.why_not for f in findings]).items()]
-
-
-def _draw(axes: Axes, row: int, finding: Finding) -> None:
-    colour, claim = COLOURS[finding.verdict], finding.claim
-    axes.plot(finding.by_seed, [row + 0.24] * len(finding.by_seed), color=colour, **SEED)
-    if finding.difference:
-        axes.plot(finding.difference.interval, [row, row], color=colour, linewidth=2, solid_capstyle="butt")
-    face = "white" if finding.why_not else colour
-    axes.plot(finding.by_seed.mean(), row, "o", color=colour, markerfacecolor=face, markersize=6.5, zorder=3)
-    if claim.paper is not None:
-        axes.plot(claim.paper, row - 0.24, **PAPER)
-    if claim.less_than is not None:
-        axes.plot([claim.less_than] * 2, [row - 0.45, row + 0.45], color=style.BLACK, linestyle=":", linewidth=1)
-    weight = "bold" if finding.verdict in ("supported", "contradicted") else "normal"
-    verdict = finding.verdict + "\nafter correction" * finding.lost_to_correction
-    axes.text(1.02, row, verdict, color=colour, weight=weight, va="center", transform=axes.get_yaxis_transform())
-
-
-def forest(results: Results, findings: list[Finding]) -> Figure | None:
-    if not (findings := [finding for finding in findings if len(finding.by_seed)]):
-        return None
-    figure = style.new_figure(10.5, 1.5 + 0.4 * len(findings))
-    axes = figure.subplots()
-    axes.axvline(0, color=style.BLACK, linewidth=0.8)
-    for row, finding in enumerate(findings):
-        axes.axhspan(row - 0.5, row + 0.5, color="black", alpha=0.04 * (row % 2 == 0), linewidth=0)
-        _draw(axes, row, finding)
-    labels = [textwrap.fill(_label(finding), 58, max_lines=2, placeholder="…") for finding in findings]
-    axes.set_yticks(range(len(findings)), labels)
-    axes.set(ylim=(len(findings) - 0.5, -0.5), xlabel="difference in CIDEr")
-    axes.tick_params(left=False)
-    axes.spines["left"].set_visible(False)
-    intervals = any(finding.difference for finding in findings)
-    mean = Line2D([], [], marker="o", color=style.BLACK)
-    if not intervals:
-        mean.set(linestyle="none", markerfacecolor="white")
-    keys = {"mean, with its 95% interval" if intervals else "mean (too few seeds for an interval)": mean}
-    keys["one seed"] = Line2D([], [], color=style.BLACK, **SEED)
-    if any(finding.claim.less_than is not None for finding in findings):
-        keys["the claim's bound"] = Line2D([], [], color=style.BLACK, linestyle=":", linewidth=1)
-    if any(finding.claim.paper is not None for finding in findings):
-        keys["the paper, in its own setting"] = Line2D([], [], **PAPER)
-    figure.legend(keys.values(), keys, loc="outside lower center", ncols=4)
-    return style.entitle(figure, f"The claims: {_sources(results)}")

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from bertcap.analysis.claims import judge
 from bertcap.analysis.results import Results
 from bertcap.data.export import export_captions, spreadsheet_csv
-from bertcap.report import overview, style, tables, verdicts
+from bertcap.report import overview, style, tables, tuning, verdicts
 from bertcap.report.formats import Table
 from bertcap.system.storage import write_text
 
@@ -52,5 +52,7 @@ class Writer:
                 name = results.run_names[arm.modality, arm.name, seed]
                 export_captions(predictions, self.folder / f"predictions/{name}.csv")
         main = [tables.every_arm(results, modality) for modality in results.parts]
-        parts = [*main, verdicts.table(results, self.findings), overview.progress(results), results.note]
+        main += [tuning.search_table(results, m) for m in results.parts if not any(a.runs for a in results.arms(m))]
+        main += [verdicts.table(results, self.findings), tuning.planning_table(results, self.findings)]
+        parts = [*main, "\n".join(tuning.warnings(results)), overview.progress(results), results.note]
         write_text(self.folder / "summary.txt", "\n\n".join(str(part) for part in parts if part) + "\n")

@@ -46,7 +46,11 @@ def parser() -> argparse.ArgumentParser:
     add("--data", type=Path, default=Path("data"), metavar="DIR", help="the folder that holds the data sets (data)")
     add("--out", type=Path, default=Path("results"), metavar="DIR", help="where results go (results)")
     add("--set", action="extend", nargs=1, default=[], metavar="KEY=VALUE", help="override a setting; may be repeated")
-    add("--only", choices=["prepare", "augment", "train", "evaluate", "report"], help="go no further than this stage")
+    add(
+        "--only",
+        choices=["prepare", "augment", "tune", "train", "evaluate", "report"],
+        help="go no further than this stage",
+    )
     add("--dry-run", action="store_true", help="show the plan and everything that is missing; run nothing")
     redo = result.add_mutually_exclusive_group().add_argument
     redo("--force", action="store_true", help="redo finished stages (with --only, that stage alone)")
@@ -158,7 +162,7 @@ def _download(request: "Request", screen: "Screen") -> None:
     plan = make_plan(request)
     for modality, stage in plan.prepared.items():
         data, found = plan.study.parts[modality].data, stage.places["data_folder"]
-        if data.folder is None or (found and data.layout == "soundscapes"):
+        if data.folder is None or (found and data.layout == "soundscapes") or stage.places["vectors"]:
             continue
         folder = Path(found or request.data / data.folder)
         for source in SOURCES.get(data.layout, []):

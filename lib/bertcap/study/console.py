@@ -12,7 +12,7 @@ from rich.live import Live
 from rich.text import Text
 
 from bertcap.study.graph import Finished
-from bertcap.study.plan import KINDS, Stage
+from bertcap.study.stage import KINDS, Stage
 from bertcap.study.stage_records import PROGRESS
 from bertcap.study.stages import Outcome
 

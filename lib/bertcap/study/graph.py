@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from bertcap.errors import InputError, Unavailable
-from bertcap.study.plan import Stage
+from bertcap.study.stage import Stage
 from bertcap.study.stages import Options, Outcome, run_stage
 
 Finished = Callable[[Stage, Outcome], None]

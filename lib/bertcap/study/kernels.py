@@ -4,9 +4,9 @@ import logging
 import os
 import re
 import signal
-import sys
 import tempfile
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from papermill.exceptions import PapermillExecutionError
 from papermill.iorw import papermill_io
 
 from bertcap.config.locations import PACKAGE
+from bertcap.study.forks import CAN_FORK, LAUNCHER, Forking
 
 logging.getLogger("papermill").setLevel(logging.CRITICAL)  # failures are reported by the runner
 _managers: set[AsyncKernelManager] = set()
@@ -46,14 +47,20 @@ def stop_kernels() -> None:
 
 
 def execute(
-    notebook: Path, saved: Path, log: Path, parameters: dict[str, Any], environment: dict[str, str], lock: Path
+    notebook: Path,
+    saved: Path,
+    log: Path,
+    parameters: dict[str, Any],
+    environment: dict[str, str],
+    lock: Path,
+    preload: Sequence[str] = (),
 ) -> None:
     """Run `notebook` into `saved`, which is kept as far as it got. The kernel prints to `log`, and holds `lock`."""
     search = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
     variables = (
         os.environ | environment | {"PYTHONPATH": search, "MPLBACKEND": "module://matplotlib_inline.backend_inline"}
     )
-    command = [sys.executable, "-Xfrozen_modules=off", "-m", "bertcap.study.launcher", "-f", "{connection_file}"]
+    command = [*LAUNCHER, "-f", "{connection_file}"]
     variables["BERTCAP_KERNEL_LOCK"] = str(lock.absolute())
     # papermill changes into a folder that it remembers, for the whole process. After parallel calls it can
     # be left remembering an earlier one.
@@ -72,6 +79,11 @@ def execute(
                 if os.name == "posix":  # no ports to race for, and none open to other users
                     self.transport, self.ip = "ipc", f"{sockets}/kernel"
                 self.connection_file = f"{sockets}/connection.json"
+                if CAN_FORK:
+                    self.provisioner = forking = Forking(
+                        kernel_id=saved.parent.name, kernel_spec=self.kernel_spec, parent=self
+                    )
+                    forking.log_file, forking.preload = log, preload
                 await super().start_kernel(**options | {"env": variables, "stdout": stream, "stderr": stream})
                 mine.append(self)
                 _managers.add(self)

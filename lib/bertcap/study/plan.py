@@ -1,163 +1,207 @@
-"""A study as a graph of notebook runs: prepare → augment → train → evaluate."""
+"""A study as a graph of notebook runs: prepare → augment → train → evaluate, with the searches before the runs."""
 
-from collections.abc import Container
+import glob
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from bertcap.config.arms import Candidate, ResolvedArm
+from bertcap.config.keys import DESCRIPTIVE, PATHS, keyed
 from bertcap.config.locations import PACKAGE, find_notebook, slug
-from bertcap.config.schema import ResolvedArm, Study
-from bertcap.config.settings import BertSize, ImageFeatures, Settings
-from bertcap.data.markers import data_folder, region_source
+from bertcap.config.schema import Study
+from bertcap.config.settings import ImageFeatures, Settings
+from bertcap.config.sweeps import resolve_claims
+from bertcap.data.files import SUFFIXES
+from bertcap.data.markers import CLASSES, SEGMENTS, data_folder, region_source, table_patterns, vector_source
 from bertcap.errors import InputError
-from bertcap.system.storage import digest
-
-KINDS = ("prepare", "augment", "train", "evaluate", "report")
-PATH_KEYS = ("backbone", "weights", "model", "thesaurus", "checkpoint", "tokenizer")  # may name a local file
-
-
-@dataclass(eq=False)
-class Stage:
-    kind: str
-    title: str
-    notebook: Path
-    work: Path
-    parameters: dict[str, Any]  # what it computes
-    inputs: dict[str, "Stage"] = field(default_factory=dict)  # earlier stages; the notebook is given their folders
-    sources: list[Path] = field(default_factory=list)  # files and folders that it reads, from outside the study
-    places: dict[str, Any] = field(default_factory=dict)  # parameters that only say where things are
-    facts: dict[str, Any] = field(default_factory=dict)  # about this machine; the result depends on them
-    given: list[Path] = field(default_factory=list)  # files of its own that it starts with, from an earlier execution
-    alone: bool = False  # every other stage waits for it, so it may take all the cores
-
-    @cached_property
-    def key(self) -> str:
-        """Names what is computed, whatever the arm is called: equal stages are one stage."""
-        inputs = {name: stage.key for name, stage in self.inputs.items()}
-        return f"{self.kind}-{digest([self.parameters, inputs])[:12]}"
-
-    @property
-    def folder(self) -> Path:
-        return self.work / self.key
-
-    @property
-    def partial(self) -> Path:
-        """Where it runs. Only a stage that succeeds takes the place of `folder`."""
-        return self.work / f"{self.key}.partial"
-
-    @property
-    def shares_predictions(self) -> bool:
-        """Such stages take turns at one cache, so a second at the same time would mostly wait."""
-        return self.kind == "augment" and self.parameters["settings"]["method"] == "bert"
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.title}"
+from bertcap.study.stage import KINDS, Stage
+from bertcap.system.storage import RUN_SCORES, TRIAL_SCORES
 
 
 @dataclass(eq=False)
 class PlannedRun:
     arm: ResolvedArm
     seed: int
-    evaluate: Stage
+    last: Stage  # its evaluation
     not_run: str | None = None  # why an optional arm is left out
     recorded: dict[str, Any] | None = None  # its published record, if that is kept instead of running it
+    files: dict[str, bytes] = field(default_factory=dict)  # what it publishes, once that has been read
 
     @property
     def name(self) -> str:
         return f"{self.arm.modality}-{slug(self.arm.name)}-seed{self.seed}"
 
     @property
+    def scores(self) -> Path:
+        """Where its scores are published, within the study's results. Its record stands beside them."""
+        return Path("runs", self.name, RUN_SCORES)
+
+    @property
+    def evaluate(self) -> Stage:
+        return self.last
+
+    @property
     def train(self) -> Stage:
-        return self.evaluate.inputs["trained"]
+        return self.last.inputs.get("trained", self.last)
 
     @property
     def stages(self) -> list[Stage]:
-        return [*self.train.inputs.values(), self.train, self.evaluate]
+        return list(dict.fromkeys([*self.train.inputs.values(), self.train, self.last]))
+
+    @property
+    def pending(self) -> bool:
+        """Its arm's search has not chosen yet, so its stages are only a guess."""
+        return bool(self.arm.candidates) and not self.arm.chosen
+
+
+class Trial(PlannedRun):
+    """A run of one candidate of a search. It ends with training, so it never sees the test split."""
+
+    @property
+    def name(self) -> str:
+        return self.train.key
+
+    @property
+    def scores(self) -> Path:
+        return Path("tuning", self.name, TRIAL_SCORES)
 
 
 class Plan:
     def __init__(self, file: Path, study: Study, arms: list[ResolvedArm], data: Path, work: Path) -> None:
-        self.file, self.study, self.arms, self.work = file, study, arms, work
+        self.file, self.study, self.arms, self.work = file, study, list(arms), work
+        self.claims = resolve_claims(study)
         self.problems: list[str] = []
         self._known: dict[str, Stage] = {}
         self.prepared = {m: self._prepare(m, data) for m in study.parts if any(arm.modality == m for arm in arms)}
+        self.trials = [
+            Trial(tried, seed, self._train(tried, seed, trial=True))
+            for seed in study.tune_seeds
+            for arm in arms
+            for tried in map(arm.using, arm.candidates)
+        ]
         turns = sorted(((turn, arm, seed) for arm in arms for turn, seed in enumerate(arm.seeds)), key=lambda t: t[0])
         self.runs = [PlannedRun(arm, seed, self._evaluate(arm, seed)) for _, arm, seed in turns]
 
-    def stages(self, last: str = "evaluate") -> list[Stage]:
-        """Every stage up to the kind `last`: seed by seed, and each after its inputs."""
-        ordered = dict.fromkeys(s for run in self.runs if not (run.not_run or run.recorded) for s in run.stages)
+    def trials_of(self, arm: ResolvedArm, candidate: Candidate | None = None) -> list[Trial]:
+        own = [trial for trial in self.trials if (trial.arm.modality, trial.arm.name) == (arm.modality, arm.name)]
+        return [trial for trial in own if candidate is None or trial.arm.chosen is candidate]
+
+    def choose(self, arm: ResolvedArm, candidate: Candidate) -> None:
+        """Give the arm's runs the settings that its search found best."""
+        chosen = arm.using(candidate)
+        self.arms = [chosen if other is arm else other for other in self.arms]
+        for run in self.runs:
+            if run.arm is arm:
+                run.arm, run.last = chosen, self._evaluate(chosen, run.seed)
+
+    def stages(self, last: str = "evaluate", runs: Sequence[PlannedRun] | None = None) -> list[Stage]:
+        """The stages of `runs`, or of all, up to the kind `last`: seed by seed, and each after its inputs."""
+        runs = [*self.trials, *self.runs] if runs is None else runs
+        ordered = dict.fromkeys(s for r in runs if not (r.not_run or r.recorded or r.pending) for s in r.stages)
         return [stage for stage in ordered if KINDS.index(stage.kind) <= KINDS.index(last)]
 
     def done(self, waiting: Container[Stage]) -> list[PlannedRun]:
-        """The runs that have scores while these stages are still to come."""
-        return [run for run in self.runs if run.recorded or not (run.not_run or run.evaluate in waiting)]
+        """The trials and runs that have scores while these stages are still to come."""
+        every = [*self.trials, *self.runs]
+        return [run for run in every if run.recorded or not (run.not_run or run.pending or run.last in waiting)]
 
     def _add(self, kind: str, title: str, number: str, settings: dict[str, Any], **rest: Any) -> Stage:
-        stage = Stage(kind, title, find_notebook(number, self.file), self.work, {}, **rest)
+        stage = Stage(kind, title, find_notebook(number, self.file), self.work, dict(settings), **rest)
         for name, value in settings.items():
-            stage.parameters[name] = self._located(value, stage) if isinstance(value, Settings) else value
+            if isinstance(value, Settings):
+                stage.parameters[name] = value.model_dump(mode="json", exclude=DESCRIPTIVE)
+                stage.keyed[name] = keyed(value)
+                for key in PATHS if kind != "evaluate" else ():
+                    if written := stage.parameters[name].get(key):
+                        self._locate(stage, name, key, written)
         return self._known.setdefault(stage.key, stage)
 
-    def _located(self, settings: Settings, stage: Stage) -> dict[str, Any]:
-        """The settings as plain data. A local model or thesaurus is sought beside the study file first."""
-        values = settings.model_dump(mode="json", exclude={"name", "note", "redistribute"})
-        for key in PATH_KEYS:
-            if (name := values.get(key)) and stage.kind != "evaluate":
-                path = Path(name).expanduser()
-                if found := next((p for p in (self.file.parent / path, path) if p.exists()), None):
-                    values[key] = str(found.resolve())
-                    stage.sources.append(found.resolve())
-        return values
+    def _locate(self, stage: Stage, parameter: str, key: str, written: str) -> None:
+        """A local file is sought beside the study file, then in the current folder; copies also beside the data."""
+        name, colon, function = written.rpartition(":") if key == "function" else (written, "", "")
+        folders = [self.file.parent, Path()]
+        if key == "file" and (data := stage.inputs["prepared"].places["data_folder"]):
+            folders.append(Path(data))
+        if key == "function" and not (name.endswith(".py") and function.isidentifier()):
+            self.problems.append(f"augment.function should read FILE.py:NAME, not {written!r}")
+        elif found := next((p.resolve() for f in folders if (p := f / Path(name).expanduser()).exists()), None):
+            stage.local.setdefault(parameter, {})[key] = f"{found}{colon}{function}"
+            (stage.scripts if key == "function" else stage.sources).append(found)
+        elif key in ("file", "function"):
+            self.problems.append(f"augment.{key}: {name} is in none of {', '.join(dict.fromkeys(map(str, folders)))}")
 
     def _prepare(self, modality: str, root: Path) -> Stage:
-        part, folder, regions = self.study.parts[modality], None, None
+        part, folder, regions, vectors = self.study.parts[modality], None, None, None
         try:
             folder = data_folder(part.data, root)
+            vectors = vector_source(part.features.vectors, part.data.layout, folder, [self.file.parent, Path(), root])
             if isinstance(part.features, ImageFeatures):
                 regions = region_source(part.features.regions, folder)
         except InputError as error:
             self.problems.append(str(error))
-        table = folder / part.data.captions if folder and part.data.captions else None
-        outside = [path for path in (table, regions) if path and not _within(path, folder)]
+        named = [
+            path
+            for path in (folder / part.data.captions if folder and part.data.captions else None, regions, vectors)
+            if path
+        ]
+        reads = {vectors: [CLASSES, SEGMENTS]} if vectors and part.data.layout == "audiocaps_labels" else {}
+        if folder:
+            patterns = table_patterns(part.data) + [f"*{end}" for end in SUFFIXES[modality] if not (regions or vectors)]
+            for path in filter(lambda path: _within(path, folder), named):
+                inside = glob.escape(path.resolve().relative_to(folder.resolve()).as_posix())
+                patterns += reads.get(path) or [inside, f"{inside}/*", *["*.npy"] * (inside == ".")]
+            reads[folder] = patterns
+        places = {"data_folder": folder, "regions": regions, "vectors": vectors}
         return self._add(
             "prepare",
             modality,
             "01",
             {"modality": modality, "data": part.data, "features": part.features},
             alone=len({arm.modality for arm in self.arms}) == 1,
-            sources=[folder, *outside] if folder else outside,
-            places={"data_folder": folder and str(folder), "regions": regions and str(regions)},
+            sources=[*filter(None, [folder]), *(path for path in named if not _within(path, folder))],
+            reads=reads,
+            places={name: path and str(path) for name, path in places.items()},
         )
 
-    def _evaluate(self, arm: ResolvedArm, seed: int) -> Stage:
-        title, cache = f"{arm.modality} {arm.name}, seed {seed}", {"cache": str(self.work / "cache")}
-        inputs = prepared = {"prepared": self.prepared[arm.modality]}
+    def _augment(self, arm: ResolvedArm, seed: int, title: str) -> Stage:
+        """Seeds share the stage where it draws nothing that training uses, and sees the same captions."""
+        given, train = arm.augment, arm.train
+        seedless = given.method in ("repeat", "file") or given.fresh
+        settings: dict[str, Any] = {"settings": given, "seed": 0 if seedless else seed}
+        # Stored copies of single captions are made once for all the data, and each run takes its part.
+        whole = given.method in ("repeat", "bert", "synonym") and not given.fresh
+        if not whole and (amounts := train.changed() & {"train_fraction", "keep_items", "keep_captions"}):
+            settings["subset"] = train.model_dump(include=amounts) | {"seed": seed}
+        table = [PACKAGE / "augmentation/wordnet.tsv.gz"] if given.method == "synonym" else []
+        inputs = {"prepared": self.prepared[arm.modality]}
+        return self._add("augment", title, "02", settings, inputs=inputs, sources=table, places=self._cache)
+
+    def _train(self, arm: ResolvedArm, seed: int, trial: bool = False) -> Stage:
+        tried = "".join(f", {key} {value}" for key, value in arm.chosen.values.items()) if trial and arm.chosen else ""
+        title, inputs = f"{arm.modality} {arm.name}{tried}, seed {seed}", {"prepared": self.prepared[arm.modality]}
         if arm.augment.method != "none":
-            table = [PACKAGE / "augmentation/wordnet.tsv.gz"] if arm.augment.method == "synonym" else []
-            settings = {"settings": arm.augment, "seed": 0 if arm.augment.method == "repeat" else seed}
-            augmented = self._add("augment", title, "02", settings, inputs=prepared, sources=table, places=cache)
-            inputs = prepared | {"augmented": augmented}
-        number = "03" if arm.modality == "image" else "04"
+            inputs["augmented"] = self._augment(arm, seed, title)
         settings = {"size": arm.size, "settings": arm.train, "seed": seed}
-        trained = self._add("train", title, number, settings, inputs=inputs, places=cache)
+        number = "03" if arm.modality == "image" else "04"
+        return self._add("train", title, number, settings, inputs=inputs, places=self._cache)
+
+    def _evaluate(self, arm: ResolvedArm, seed: int) -> Stage:
+        inputs = {"prepared": self.prepared[arm.modality], "trained": self._train(arm, seed)}
         settings = {"settings": self.study.parts[arm.modality].evaluate, "seed": seed}
-        return self._add("evaluate", title, "05", settings, inputs=prepared | {"trained": trained}, places=cache)
+        title = f"{arm.modality} {arm.name}, seed {seed}"
+        stage = self._add("evaluate", title, "05", settings, inputs=inputs, places=self._cache)
+        stage.claims += [claim for claim in self.claims_on(arm) if claim not in stage.claims]
+        return stage
+
+    def claims_on(self, arm: ResolvedArm) -> list[dict[str, Any]]:
+        claims = self.claims[arm.modality].values()
+        return [claim.model_dump(mode="json") for claim in claims if arm.name in claim.arm + claim.over]
+
+    @property
+    def _cache(self) -> dict[str, str]:
+        return {"cache": str(self.work / "cache")}
 
 
 def _within(path: Path, folder: Path | None) -> bool:
     return folder is not None and path.resolve().is_relative_to(folder.resolve())
-
-
-def models_needed(stage: Stage) -> list[tuple[str, bool]]:
-    """The Hugging Face models or folders that a stage loads, and whether it needs their weights."""
-    given = stage.parameters
-    if stage.kind == "prepare" and given["modality"] == "image" and not stage.places["regions"]:
-        return [(given["features"]["backbone"], True)]
-    if stage.kind == "augment" and given["settings"]["method"] == "bert":
-        return [(given["settings"]["model"], True)]
-    if stage.kind == "train" and given["size"]["architecture"] == "bert":
-        size = BertSize(**given["size"])
-        return [(size.source, size.pretrained)]
-    return []

@@ -12,13 +12,15 @@ from bertcap.features.panns import NAME, panns_file
 from bertcap.metrics.availability import unavailable_metrics, why_not
 from bertcap.metrics.corenlp import local_jars
 from bertcap.study.machine import gpus
-from bertcap.study.plan import Plan, Stage, models_needed
+from bertcap.study.notebook_versions import too_old
+from bertcap.study.plan import Plan
+from bertcap.study.stage import Stage, models_needed
 from bertcap.system.hub import check_reachable, model_folder
 
 
 def check_scoring(plan: Plan, *, fetch: bool) -> list[str]:
     """Tell each evaluation which metrics it will lack, and return notes on them. Needed ones are problems."""
-    stages = [stage for stage in plan.stages() if stage.kind == "evaluate"]
+    stages = [run.last for run in plan.runs if not (run.not_run or run.recorded)]
     asked = {name for stage in stages for name in stage.parameters["settings"]["metrics"]}
     absent = unavailable_metrics(sorted(asked | {arm.train.select_on for arm in plan.arms}), fetch=fetch)
     for stage in stages:
@@ -50,7 +52,7 @@ def check_needs(plan: Plan, todo: list[Stage], *, fetch: bool) -> list[str]:
     models = list(dict.fromkeys(model for stage in todo for model in models_needed(stage)))
     with ThreadPoolExecutor(1 if fetch else 8) as pool:
         missing = dict(zip(models, pool.map(why_missing, models), strict=True))
-    for run in plan.runs:
+    for run in [*plan.trials, *plan.runs]:
         own = [stage for stage in (run.train, run.train.inputs.get("augmented")) if stage]
         if (
             run.arm.optional
@@ -61,6 +63,7 @@ def check_needs(plan: Plan, todo: list[Stage], *, fetch: bool) -> list[str]:
         if run.not_run:
             notes.append(f"the optional arm {run.arm.name} will not run: {run.not_run}")
     todo = [stage for stage in plan.stages() if stage in todo]
+    plan.problems += filter(None, map(too_old, [*todo, *(run.last for run in plan.runs if run.pending)]))
     for stage in todo:
         plan.problems += [reason for model in models_needed(stage) if (reason := missing[model])]
         try:
@@ -81,10 +84,14 @@ def check_needs(plan: Plan, todo: list[Stage], *, fetch: bool) -> list[str]:
 
 
 def _check_files(stage: Stage, fetch: bool) -> list[str]:
-    given = stage.parameters
+    given = stage.located
     if stage.kind == "augment":
         if given["settings"]["thesaurus"]:
             read_thesaurus(Path(given["settings"]["thesaurus"]))
+        if copies := stage.local.get("settings", {}).get("file"):
+            from bertcap.data.captions import read_captions  # which brings pandas
+
+            read_captions(copies)
         if given["settings"]["engine"] == "nlpaug" and not importlib.util.find_spec("nlpaug"):
             raise InputError("engine nlpaug needs that package: pip install nlpaug")
     if stage.kind != "prepare":
@@ -94,7 +101,7 @@ def _check_files(stage: Stage, fetch: bool) -> list[str]:
         notes.append(f"no bottom-up region features were found, so they come from {given['features']['backbone']}")
     if (weights := given["features"].get("weights")) and not panns_file(weights, download=fetch).exists():
         notes.append(f"{NAME} will be downloaded from Zenodo")
-    if (folder := stage.places["data_folder"]) and not stage.places["regions"]:
+    if (folder := stage.places["data_folder"]) and not (stage.places["regions"] or given["features"]["vectors"]):
         if not (count := _media_files(stage)):
             raise InputError(f"{folder} holds no {given['modality']} files (docs/data.md)")
         notes.append(f"{folder} holds {count:,} {given['modality']} files")
@@ -120,6 +127,8 @@ def _bytes_needed(stage: Stage) -> float:
     if stage.kind != "prepare":
         return 0
     features, items = given["features"], sum(given["data"]["items"] or ()) or _media_files(stage)
+    if features["vectors"]:
+        return items * 4 * 2048 if not (path := Path(stage.places["vectors"] or "")).is_file() else path.stat().st_size
     if regions := stage.places["regions"]:
         files = [Path(regions, name) for name in files_under(Path(regions))] or [Path(regions)]
         return sum(path.stat().st_size for path in files) if not given["data"]["items"] else items * 4 * 2048 * 40

@@ -9,12 +9,14 @@ from typing import Any
 
 from bertcap.config.locations import HOME, example_places, examples_file, find_notebook, slug
 from bertcap.data.files import files_under
-from bertcap.errors import InputError
 from bertcap.study import stage_records
-from bertcap.study.plan import Plan, PlannedRun, Stage
+from bertcap.study.description import describe
+from bertcap.study.plan import Plan, PlannedRun, Trial
 from bertcap.study.published_runs import run_record
 from bertcap.study.redaction import shareable
-from bertcap.system.storage import RUN_SCORES, TRUNK, as_json, read_json, replacing
+from bertcap.study.stage import Stage
+from bertcap.study.tuning import trial_scores
+from bertcap.system.storage import TRUNK, as_json, replacing
 
 
 def _put(path: Path, content: bytes) -> None:
@@ -36,79 +38,38 @@ def _publish(files: dict[str, bytes], out: Path, manifest: Path) -> None:
     _put(manifest, "\n".join(files).encode())
 
 
-def _described(
-    plan: Plan, name: str, overrides: list[str], done: dict[PlannedRun, stage_records.Record]
-) -> dict[str, Any]:
-    parts = {}
-    for modality, part in plan.study.parts.items():
-        if made := [record for record in done.values() if record["modality"] == modality]:
-            parts[modality] = {
-                "data": part.data.model_dump(),
-                "features": made[0]["features"],
-                "audit": made[0]["audit"],
-                "extractions": len({record["stages"]["prepare"]["output"] for record in made}),
-                "bf16_runs": sum(record["stages"]["train"].get("cpu_precision") == "bf16" for record in made),
-            }
-    arms = []
-    for arm in plan.arms:
-        runs = [run for run in done if run.arm is arm]
-        arms.append(
-            {
-                **{key: getattr(arm, key) for key in ("modality", "name", "label", "model", "seeds")},
-                **{key: getattr(arm, key).model_dump() for key in ("size", "augment", "train")},
-                "runs": {run.name: run.seed for run in runs},
-                "not_run": None if runs else next(run.not_run for run in plan.runs if run.arm is arm),
-                "edits": done[runs[0]]["edits"] if runs else None,
-            }
-        )
-    study = plan.study
-    claims = {modality: part.model_dump(include={"claims"})["claims"] for modality, part in study.parts.items()}
-    about = {"name": name, "title": study.title, "note": study.note, "overrides": overrides}
-    return about | {"claims": claims, "parts": parts, "arms": arms}
-
-
 def _run_files(plan: Plan, run: PlannedRun, out: Path) -> dict[str, bytes]:
     """Its scores and, for an arm's first seed, its executed notebooks."""
-    scores = f"runs/{run.name}/{RUN_SCORES}"
-    notebooks = {
-        f"notebooks/{stage.notebook.stem}-{run.arm.modality if stage.kind == 'prepare' else run.name}.ipynb": stage
-        for stage in (run.stages if run.seed == run.arm.seeds[0] else [])
-    }
-    with_data = plan.study.parts[run.arm.modality].data.redistribute
     if run.recorded:
-        files = {scores: (out / scores).read_bytes()}
+        scores = (out / run.scores).read_bytes()
+    elif isinstance(run, Trial):
+        scores = gzip.compress(as_json("trial", trial_scores(run, out), None).encode(), mtime=0)
     else:
-        files = {scores: gzip.compress((run.evaluate.folder / "evaluation.json").read_bytes(), mtime=0)}
-    for name, stage in notebooks.items():
+        scores = gzip.compress((run.last.folder / "evaluation.json").read_bytes(), mtime=0)
+    files, with_data = {run.scores.as_posix(): scores}, plan.study.parts[run.arm.modality].data.redistribute
+    for stage in run.stages if run.seed == run.arm.seeds[0] else []:
+        name = f"notebooks/{stage.notebook.stem}-{run.arm.modality if stage.kind == 'prepare' else run.name}.ipynb"
         if (executed := out / name if run.recorded else stage.folder / stage_records.NOTEBOOK).exists():
             files[name] = shareable(executed, None if with_data else stage.notebook)
     return files
 
 
 def publish_runs(plan: Plan, name: str, overrides: list[str], out: Path, waiting: Container[Stage] = ()) -> None:
-    """Write study.json, runs/ and notebooks/, for the runs that are not `waiting`. The report reads the first two."""
-    runs = plan.done(waiting)
-    done = {run: run.recorded or run_record(run, out) for run in runs}
+    """Write study.json, runs/, tuning/ and notebooks/, for the runs that are not `waiting`."""
+    done = {run: run.recorded or run_record(run, out) for run in plan.done(waiting)}
     files: dict[str, bytes] = {}
     for run, record in done.items():
-        files |= _run_files(plan, run, out) | {f"runs/{run.name}/record.json": as_json("record", record).encode()}
+        run.files = run.files or _run_files(plan, run, out)
+        files |= run.files | {run.scores.with_name(stage_records.RECORD).as_posix(): as_json("record", record).encode()}
         trunk = (out if run.recorded else run.train.inputs["prepared"].folder) / TRUNK
         if record["features"]["source"] == "tagging" and TRUNK not in files and trunk.exists():
             files[TRUNK] = trunk.read_bytes()
-    files["study.json"] = as_json("study", _described(plan, name, overrides, done)).encode()
+    files["study.json"] = as_json("study", describe(plan, name, overrides, done, out)).encode()
     _publish(files, out, plan.work / f"published/runs-{slug(out.name)}.txt")
     if plan.study.image and not plan.study.image.data.redistribute:
         for path in out.glob("figures/image_figure[45]_*"):  # even if the list of what was published is gone
             path.unlink()
-    _put(examples_file(out), json.dumps(_examples(runs)).encode())
-
-
-def check_withheld(plan: Plan, out: Path) -> None:
-    """A report from the recorded scores alone cannot take a data set out of the notebooks that were published."""
-    for modality, recorded in read_json(out / "study.json", "study")["parts"].items():
-        part = plan.study.parts.get(modality)
-        if part and recorded["data"]["redistribute"] and not part.data.redistribute:
-            raise InputError(f"{out} still shows its data; to take that out, run the study without --only")
+    _put(examples_file(out), json.dumps(_examples([run for run in plan.runs if run in done])).encode())
 
 
 def _examples(runs: list[PlannedRun]) -> dict[str, Any]:
@@ -131,7 +92,7 @@ def report_stage(plan: Plan, out: Path) -> Stage:
         find_notebook("06", plan.file),
         plan.work,
         parameters={"name": out.name},
-        sources=[out / "study.json", out / "runs", HOME / "params/published"],
+        sources=[out / "study.json", out / "runs", out / "tuning", HOME / "params/published"],
         places={"results": str(out)},
         facts={"examples": sorted(example_places(out))},
     )

@@ -1,26 +1,29 @@
 """A published run's record: what it was made from, and so whether --fill-in may keep it without its work folder."""
 
 import os
-from functools import cache
+from collections.abc import Sequence
 from pathlib import Path
 
+from bertcap.config.keys import without_paths
 from bertcap.errors import InputError, listing
-from bertcap.study import stage_records
-from bertcap.study.plan import Plan, PlannedRun
-from bertcap.system.storage import RUN_SCORES, TRUNK, read_json
+from bertcap.study.plan import PlannedRun
+from bertcap.study.stage_records import RECORD, Record, load_record
+from bertcap.study.staleness import Stale, compare
+from bertcap.system.storage import TRUNK, read_json
 
 PROVENANCE = "parameters code output versions commit date threads seconds accepted_code_changes".split()
 
 
-def run_record(run: PlannedRun, out: Path) -> stage_records.Record:
+def run_record(run: PlannedRun, out: Path) -> Record:
     """From the run's finished stages."""
-    made = {stage.kind: stage_records.load_record(stage) or {} for stage in run.stages}
+    made = {stage.kind: load_record(stage) or {} for stage in run.stages}
     prepared, copies = run.train.inputs["prepared"].folder, run.train.inputs.get("augmented")
-    return {
+    record = {
         "modality": run.arm.modality,
         "arm": run.arm.name,
         "seed": run.seed,
-        "folders": {s.kind: Path(os.path.relpath(s.folder, out / "runs" / run.name)).as_posix() for s in run.stages},
+        "claims": made[run.last.kind].get("claims"),
+        "folders": {s.kind: Path(os.path.relpath(s.folder, out / run.scores.parent)).as_posix() for s in run.stages},
         "features": read_json(prepared / "features.json", "features")["about"],
         "audit": read_json(prepared / "audit.json", "audit"),
         "edits": copies and read_json(copies.folder / "summary.json", "augmented"),
@@ -30,32 +33,38 @@ def run_record(run: PlannedRun, out: Path) -> stage_records.Record:
             for kind, record in made.items()
         },
     }
+    return without_paths(record)
 
 
-def keep_recorded(plan: Plan, out: Path, *, accept_code: bool) -> None:
+def keep_recorded(runs: Sequence[PlannedRun], out: Path, *, accept_code: bool) -> None:
     """Give `recorded` to each run that `out` holds with the same settings.
 
     Runs from other files or other code are refused rather than redone, since the first new run would unlist them all.
     """
-    sources_hash = cache(stage_records.sources_hash)
     other_files: list[Path | str] = []
     other_code: set[str] = set()
-    for run in plan.runs:
-        folder = out / "runs" / run.name
-        if not (folder / RUN_SCORES).exists() or not (folder / stage_records.RECORD).exists():
+    for run in runs:
+        scores = out / run.scores
+        if run.pending or run.recorded or not scores.exists() or not scores.with_name(RECORD).exists():
             continue
-        record = read_json(folder / stage_records.RECORD, "record")
-        if Path(record["folders"]["evaluate"]).name != run.evaluate.key:  # which names all earlier stages too
+        record = read_json(scores.with_name(RECORD), "record")
+        if Path(record["folders"][run.last.kind]).name != run.last.key:  # which names all earlier stages too
             continue
         for stage in run.stages:
             made = record["stages"][stage.kind]
-            if made["sources"] != sources_hash(stage):
+            found = compare(
+                made | {"sources": {"stamp": None, "hash": made["sources"]}}, stage, None, accept_code=accept_code
+            )
+            if not isinstance(found, Stale):
+                made |= found | {"sources": found["sources"]["hash"]}
+            elif found.cause == "files":
                 other_files += stage.sources or ["its data"]
-            if change := stage_records.code_change(made["code"], stage):
-                other_code.update(change["changed"])
-                made |= {"code": stage_records.stage_code(stage)}
-                made["accepted_code_changes"].append(change)
-        run.recorded = record
+            elif found.cause == "code":
+                other_code.update(found.names)
+            else:
+                break
+        else:
+            run.recorded = record
         if record["features"]["source"] == "tagging" and (out / TRUNK).exists():  # every machine uses the same one
             prepared = run.train.inputs["prepared"]
             prepared.given = [out / TRUNK]
@@ -64,7 +73,7 @@ def keep_recorded(plan: Plan, out: Path, *, accept_code: bool) -> None:
     redo = "run without --fill-in to redo them, or give another --out"
     if other_files:
         raise InputError(f"the runs in {out} were made from another copy of {other_files[0]}; {redo}")
-    if other_code and not accept_code:
+    if other_code:
         raise InputError(
             f"the runs in {out} were made before edits to {listing(sorted(other_code), 3)}. "
             f"If those cannot change results, add --accept-code-change; or else {redo}"

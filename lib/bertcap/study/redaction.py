@@ -1,15 +1,17 @@
 """An executed notebook made fit to share: without this machine's paths, and if need be without the data set."""
 
+import ast
 import json
 import re
 from pathlib import Path, PurePath
 
 WITHHELD = "Left out, because this study's data may not be redistributed. The copy under work/ has this output."
-PATH_LINE = re.compile(r'^(data_folder|regions|prepared|augmented|trained|results|cache|output) = (".*")$', re.M)
+PLACE = r"^(?:data_folder|regions|vectors|prepared|augmented|trained|results|cache|output) = "
+PATHS = re.compile(rf'({PLACE}|(?<=: )(?="(?:/|[A-Z]:\\)))("(?:[^"\\]|\\.)*")', re.M)  # places, and absolute settings
 
 
-def _shortened(line: re.Match[str]) -> str:
-    return f"{line[1]} = {json.dumps('.../' + PurePath(json.loads(line[2])).name.removesuffix('.partial'))}"
+def _shortened(found: re.Match[str]) -> str:
+    return found[1] + json.dumps(".../" + PurePath(ast.literal_eval(found[2])).name.removesuffix(".partial"))
 
 
 def shareable(notebook: Path, withhold_as_in: Path | None = None) -> bytes:
@@ -26,7 +28,7 @@ def shareable(notebook: Path, withhold_as_in: Path | None = None) -> bytes:
         tags = cell["metadata"].get("tags", [])
         cell["metadata"] = {key: cell["metadata"][key] for key in cell["metadata"].keys() - {"papermill", "execution"}}
         if "injected-parameters" in tags:
-            cell["source"] = PATH_LINE.sub(_shortened, "".join(cell["source"])).splitlines(keepends=True)
+            cell["source"] = PATHS.sub(_shortened, "".join(cell["source"])).splitlines(keepends=True)
             cell["id"] = f"injected-{number}"  # papermill's is random
         if cell.get("id") in withheld:
             cell["outputs"] = [{"output_type": "display_data", "data": {"text/plain": WITHHELD}, "metadata": {}}]

@@ -1,7 +1,8 @@
 """One study from start to end: check it, plan it, run what is out of date, and publish the results."""
 
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -9,18 +10,24 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from bertcap.config.locations import find_notebook
 from bertcap.config.reader import load_study
 from bertcap.data.files import RESULTS_MARK
 from bertcap.errors import InputError
 from bertcap.study.console import Screen, duration
+from bertcap.study.description import restate
 from bertcap.study.graph import run_graph
 from bertcap.study.machine import cpu_precision, default_jobs
-from bertcap.study.plan import KINDS, Plan, Stage
+from bertcap.study.notebook_versions import refusal
+from bertcap.study.plan import Plan, PlannedRun
 from bertcap.study.preflight import check_needs, check_scoring
-from bertcap.study.publish import check_withheld, publish_report, publish_runs, report_stage
+from bertcap.study.publish import publish_report, publish_runs, report_stage
 from bertcap.study.published_runs import keep_recorded
-from bertcap.study.stage_records import load_record, why_rerun
+from bertcap.study.stage import KINDS, Stage
+from bertcap.study.stage_records import load_record
 from bertcap.study.stages import Options, Outcome
+from bertcap.study.staleness import why_rerun
+from bertcap.study.tuning import choose_settings
 from bertcap.system.storage import digest
 
 WAIT_SECONDS = 5  # for a run that is just ending
@@ -39,6 +46,11 @@ class Request:
     jobs: int | None = None
     scheduler: str | None = None
     fill_in: bool = False
+
+    @property
+    def last(self) -> str:
+        """The last kind of stage to run. A search's runs end with training."""
+        return "train" if self.only == "tune" else self.only or "evaluate"
 
     @property
     def home(self) -> Path:
@@ -68,58 +80,114 @@ def make_plan(request: Request) -> Plan:
 
 def run_study(request: Request, screen: Screen) -> Plan:
     began, plan = time.monotonic(), make_plan(request)
-    jobs = 1 if request.scheduler else request.jobs or default_jobs(plan.study.threads, plan.study.device)
-    forced = () if not request.force else (request.only,) if request.only else KINDS
-    study = plan.study
-    options = Options(
-        jobs, study.threads, study.device, forced, request.accept_code_change, request.scheduler, study.cpu_precision
-    )
-    where = f"on {request.scheduler}" if request.scheduler else f"{jobs} at a time"
-    sizes = {"arm": len(plan.arms), "run": len(plan.runs)}
-    counts = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in sizes.items())
-    screen.say(f"Study {request.file.stem}: {counts}, {where}", "bold")
-    if not request.scheduler and cpu_precision(study.cpu_precision) != study.cpu_precision:
-        screen.say("  Note: this processor has no bf16 instructions, so it computes in fp32.", "yellow")
-    if fill_in := request.fill_in and not plan.problems:
-        keep_recorded(plan, request.results, accept_code=request.accept_code_change)
-        screen.say(f"  {sum(bool(run.recorded) for run in plan.runs)} of them are recorded already, and are kept.")
+    options = _options(request, plan)
+    _introduce(plan, request, options, screen)
+    _settle(plan, request, options, dry=request.only != "report" or request.dry_run)
+    if request.fill_in and not plan.problems:
+        kept = sum(bool(run.recorded) for run in [*plan.trials, *plan.runs])
+        screen.say(f"  {kept} of them are recorded already, and are kept.")
     if request.only != "report":  # first without downloads or writes, to name everything that is missing at once
-        _check(plan, request, options, screen, fetch=False)
+        _check(plan, plan.stages(request.last), request, options, screen, fetch=False)
     if request.dry_run:
         screen.say("Nothing is missing. Nothing was run.")
         return plan
-    publish = partial(publish_runs, plan, request.file.stem, request.overrides, request.results)
     with _locked(request.home):
-        if request.only == "report":
-            check_scoring(plan, fetch=False)
-            todo, _ = _survey(plan.stages(), options, dry=bool(plan.problems))
-            if not plan.problems:  # finds the optional arms that were left out
-                check_needs(
-                    plan, [stage for run in plan.runs if run.arm.optional and (stage := run.train) in todo], fetch=False
-                )
-            waiting = todo.keys() & plan.stages()
-            current = not plan.problems and (not waiting or (fill_in and bool(plan.done(waiting))))
-        else:
-            todo, kept = _check(plan, request, options, screen, fetch=True)
-            _run(list(todo), kept, options, screen, publish if fill_in and not request.only else None)
-            current, waiting = True, set()
-        if request.only in (None, "report"):
-            if current:
-                publish(waiting)
-            _report(plan, request, replace(options, scheduler=None), screen, current)
+        if request.only != "report":
+            _run_stages(plan, request, options, screen)
+        if request.only in (None, "tune", "report"):
+            _report(plan, request, replace(options, scheduler=None), screen)
     screen.say(f"Finished in {duration(time.monotonic() - began)}.")
     return plan
 
 
+def _options(request: Request, plan: Plan) -> Options:
+    study = plan.study
+    jobs = 1 if request.scheduler else request.jobs or default_jobs(study.threads, study.device)
+    forced = () if not request.force else (request.last,) if request.only else KINDS
+    return Options(
+        jobs, study.threads, study.device, forced, request.accept_code_change, request.scheduler, study.cpu_precision
+    )
+
+
+def _introduce(plan: Plan, request: Request, options: Options, screen: Screen) -> None:
+    where = f"on {request.scheduler}" if request.scheduler else f"{options.jobs} at a time"
+    sizes = {"arm": len(plan.arms), "tuning run": len(plan.trials), "run": len(plan.runs)}
+    counts = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in sizes.items() if count)
+    screen.say(f"Study {request.file.stem}: {counts}, {where}", "bold")
+    if not request.scheduler and cpu_precision(plan.study.cpu_precision) != plan.study.cpu_precision:
+        screen.say("  Note: this processor has no bf16 instructions, so it computes in fp32.", "yellow")
+    if request.only == "tune" and not plan.trials:
+        raise InputError(f"--only tune: {request.file} has no search; give a section or an arm a `tune:`")
+    if (plan.trials or any(arm.point for arm in plan.arms)) and (
+        why := refusal(find_notebook("06", plan.file), "tune and sweep")
+    ):
+        plan.problems.append(why)
+
+
+def _searching(request: Request, options: Options) -> Options:
+    """`--force --only train` redoes the study's runs, and not the searches before them."""
+    return replace(options, forced=()) if request.only == "train" else options
+
+
+def _settle(plan: Plan, request: Request, options: Options, dry: bool) -> None:
+    """Keep what --fill-in may keep, and give each arm whose search is already complete its choice."""
+    keep = partial(keep_recorded, out=request.results, accept_code=request.accept_code_change)
+    fill_in = request.fill_in and not plan.problems
+    if fill_in:
+        keep(plan.trials)
+    if not plan.problems:
+        todo, _ = _survey(plan.stages(runs=plan.trials), _searching(request, options), dry=dry)
+        choose_settings(plan, request.results, todo)
+    if fill_in:
+        keep(plan.runs)
+
+
+def _run_stages(plan: Plan, request: Request, options: Options, screen: Screen) -> None:
+    """The searches first, so that no test score exists before every choice is made."""
+    ran: set[Stage] = set()
+
+    def run(runs: Sequence[PlannedRun], options: Options) -> None:
+        later = _waiting(plan, options) if request.fill_in else set()
+        todo, kept = _check(plan, plan.stages(request.last, runs), request, options, screen, fetch=True, ran=ran)
+        later -= {*todo, *kept}
+        ends = {run.last for run in runs} if request.fill_in and request.only in (None, "tune") else set()
+
+        def publish(stage: Stage, waiting: set[Stage]) -> None:
+            if stage in ends:
+                publish_runs(plan, request.file.stem, request.overrides, request.results, waiting | later)
+
+        _run(list(todo), kept, options, screen, publish)
+        ran.update(todo)
+
+    if plan.stages(runs=plan.trials):
+        run(plan.trials, _searching(request, options))
+        _settle(plan, request, replace(options, forced=()), dry=False)
+    if request.only != "tune":
+        run(plan.runs, options)
+
+
+def _waiting(plan: Plan, options: Options) -> set[Stage]:
+    """The stages that are not up to date, whatever --force says."""
+    check_scoring(plan, fetch=False)
+    return set(_survey(plan.stages(), replace(options, forced=()), dry=bool(plan.problems))[0])
+
+
 def _check(
-    plan: Plan, request: Request, options: Options, screen: Screen, fetch: bool
+    plan: Plan,
+    stages: list[Stage],
+    request: Request,
+    options: Options,
+    screen: Screen,
+    fetch: bool,
+    ran: Container[Stage] = (),
 ) -> tuple[dict[Stage, str], dict[Stage, Outcome]]:
-    last = request.only or "evaluate"
-    notes = check_scoring(plan, fetch=fetch) if last in ("train", "evaluate") else []
-    todo, kept = _survey(plan.stages(last), options, dry=not fetch)
+    notes = check_scoring(plan, fetch=fetch) if request.last in ("train", "evaluate") else []
+    todo, kept = _survey(stages, options, dry=not fetch, ran=ran)
     notes += check_needs(plan, list(todo), fetch=fetch)
-    stages = plan.stages(last)  # without the optional arms that cannot run
-    todo = {stage: reason for stage, reason in todo.items() if stage in stages}
+    runnable = set(plan.stages())  # without the optional arms that cannot run
+    stages, todo = [s for s in stages if s in runnable], {s: reason for s, reason in todo.items() if s in runnable}
+    if pending := sum(run.pending and not run.not_run for run in plan.runs):
+        notes.append(f"{pending} runs wait for the search, which is listed here under train")
     if fetch or request.dry_run or plan.problems:
         screen.plan(stages, todo, every=request.dry_run)
         for note in notes:
@@ -133,13 +201,15 @@ def _check(
     return todo, kept
 
 
-def _survey(stages: list[Stage], options: Options, dry: bool) -> tuple[dict[Stage, str], dict[Stage, Outcome]]:
-    """The stages that may have to run, with the reason, and the outcomes of those that are up to date."""
+def _survey(
+    stages: list[Stage], options: Options, dry: bool, ran: Container[Stage] = ()
+) -> tuple[dict[Stage, str], dict[Stage, Outcome]]:
+    """The stages that may have to run, with the reason, and the outcomes of the others. None is forced twice."""
     todo: dict[Stage, str] = {}
     kept: dict[Stage, Outcome] = {}
     for stage in stages:
         record = load_record(stage)
-        if stage.kind in options.forced:
+        if stage.kind in options.forced and stage not in ran:
             todo[stage] = "forced"
         elif record and any(earlier in todo for earlier in stage.inputs.values()):
             todo[stage] = "if its input changes"
@@ -157,9 +227,9 @@ def _run(
     kept: dict[Stage, Outcome],
     options: Options,
     screen: Screen,
-    publish: Callable[[set[Stage]], None] | None = None,
+    publish: Callable[[Stage, set[Stage]], None] | None = None,
 ) -> None:
-    """After each evaluation, `publish` is given the stages that are still to come."""
+    """After each stage that succeeds, `publish` is given it and the stages that are still to come."""
     if not todo:
         return
     waiting = set(todo)
@@ -167,9 +237,9 @@ def _run(
 
         def finished(stage: Stage, outcome: Outcome) -> None:
             show(stage, outcome)
-            if publish and stage.kind == "evaluate" and outcome.state in ("done", "kept"):
+            if publish and outcome.state in ("done", "kept"):
                 waiting.remove(stage)
-                publish(waiting)
+                publish(stage, waiting)
 
         outcomes = run_graph(todo, kept, options, finished)
     if failed := [f"{stage}: {outcome.message}" for stage, outcome in outcomes.items() if outcome.state == "failed"]:
@@ -177,14 +247,21 @@ def _run(
         raise StagesFailed(f"{failed[0]}{more}\nWhat finished is kept, and the same command goes on from there.")
 
 
-def _report(plan: Plan, request: Request, options: Options, screen: Screen, current: bool) -> None:
-    """Unless the work folder is `current`, the report is rebuilt from the scores that were published."""
-    out = request.results
-    if not (out / "study.json").exists():
-        raise InputError(f"{out} holds no scores to report on; run the study without --only")
-    if not current:
-        check_withheld(plan, out)
+def _report(plan: Plan, request: Request, options: Options, screen: Screen) -> None:
+    """Publish the runs and report on them. Where they are not at hand, the report is made from what was published."""
+    out, waiting = request.results, _waiting(plan, options) if request.only else set()
+    if waiting and not plan.problems:  # finds the optional arms that were left out
+        optional = [run.train for run in [*plan.trials, *plan.runs] if run.arm.optional and run.train in waiting]
+        check_needs(plan, optional, fetch=False)
+    waiting.intersection_update(plan.stages())
+    in_part = (request.fill_in or request.only == "tune") and plan.done(waiting)
+    if not plan.problems and (in_part or not waiting):
+        publish_runs(plan, request.file.stem, request.overrides, out, waiting)
+    elif (out / "study.json").exists():
+        restate(plan, out)
         screen.say("  The report uses the recorded scores; the runs themselves are not here, or not up to date.")
+    else:
+        raise InputError(f"{out} holds no scores to report on; run the study without --only")
     stage = report_stage(plan, out)
     _run(list(_survey([stage], options, dry=False)[0]), {}, options, screen)
     publish_report(stage, out)
@@ -204,4 +281,8 @@ def _locked(home: Path) -> Iterator[None]:
     except Timeout:
         raise InputError(f"another run is using {home}; wait for it to end, or give this one another --out") from None
     with lock:
-        yield
+        try:
+            yield
+        finally:
+            if forks := sys.modules.get("bertcap.study.forks"):  # only a study that ran something has imported it
+                forks.stop_servers()

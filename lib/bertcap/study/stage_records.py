@@ -1,12 +1,14 @@
-"""What a finished stage was made from, and so whether it must run again."""
+"""What a finished stage was made from."""
 
+import fnmatch
 import os
 import platform
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -16,12 +18,21 @@ from bertcap.config.locations import HOME
 from bertcap.data.files import files_under
 from bertcap.errors import InputError
 from bertcap.study.code_hashes import code_used
-from bertcap.study.plan import Stage
-from bertcap.system.storage import NewerFormat, digest, file_digest, read_json, write_json
+from bertcap.study.stage import Stage
+from bertcap.system.formats import NewerFormat
+from bertcap.system.storage import digest, file_digest, read_json, write_json
 
 RECORD, NOTEBOOK, LOG, PROGRESS, STARTED = "record.json", "notebook.ipynb", "log.txt", "progress.txt", "started.json"
 PACKAGES = ("torch", "torchaudio", "transformers", "tokenizers", "numpy", "pandas", "pillow", "nlpaug", "pycocoevalcap")
-NOT_DATA = (".zip", ".yml", ".yaml", ".md", ".ipynb", ".log", ".py")  # in a data folder, these change nothing
+NOT_DATA = (
+    ".zip",
+    ".yml",
+    ".yaml",
+    ".md",
+    ".ipynb",
+    ".log",
+    ".py",
+)  # in a folder of data or weights, these change nothing
 Record = dict[str, Any]
 
 
@@ -34,65 +45,42 @@ def load_record(stage: Stage) -> Record | None:
         return None
 
 
-def _source_files(stage: Stage) -> Iterator[tuple[str, str]]:
+def _source_files(stage: Stage, every_file: bool) -> Iterator[tuple[str, str]]:
+    """With `every_file`, as the first release chose them."""
     for source in stage.sources:
-        if source.is_dir():
-            yield from (
-                (name, os.path.join(source, name)) for name in files_under(source) if not name.endswith(NOT_DATA)
-            )
-        else:
+        if not source.is_dir():
             yield source.name, str(source)
+            continue
+        patterns = ["*"] if every_file else stage.reads.get(source, ["*"])
+        read = re.compile(
+            "|".join(fnmatch.translate(within + p) for p in patterns for within in ("", "*/")), re.I
+        ).match
+        names = (name for name in files_under(source) if read(name) and not name.endswith(NOT_DATA))
+        yield from ((name, os.path.join(source, name)) for name in names)
 
 
-def sources_stamp(stage: Stage) -> str:
+def sources_stamp(stage: Stage, every_file: bool = False) -> str:
     """From names, sizes and times: quick, but it also changes when files are merely copied."""
-    stats = ((name, os.stat(path)) for name, path in _source_files(stage) if os.path.exists(path))
+    stats = ((name, os.stat(path)) for name, path in _source_files(stage, every_file) if os.path.exists(path))
     return digest([(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats])
 
 
-def sources_hash(stage: Stage) -> str:
-    files = ((name, path) for name, path in _source_files(stage) if os.access(path, os.R_OK))
+@lru_cache(maxsize=64)
+def sources_hash(stage: Stage, stamp: str, every_file: bool = False) -> str:
+    """From the files' contents, which are read once for each `stamp`."""
+    files = ((name, path) for name, path in _source_files(stage, every_file) if os.access(path, os.R_OK))
     return digest([(name, file_digest(Path(path))) for name, path in files])
 
 
 def stage_code(stage: Stage) -> dict[str, str]:
-    return code_used(stage.notebook, displays=stage.kind == "report")
+    return code_used(stage.notebook, displays=stage.kind == "report", scripts=tuple(stage.scripts))
 
 
-def code_change(before: dict[str, str], stage: Stage) -> Record | None:
-    code = stage_code(stage)
-    changed = sorted(name for name in code.keys() | before.keys() if code.get(name) != before.get(name))
-    return {"changed": changed, "commit": commit(), "date": _today()} if changed else None
-
-
-def why_rerun(stage: Stage, inputs: dict[str, str], *, accept_code: bool = False, dry: bool = False) -> str | None:
-    """Why the stage must run, or None. `inputs` are the earlier stages' output hashes.
-
-    Unless `dry`, the record is brought up to date where files were only touched or a code change is accepted.
-    """
-    if not (record := load_record(stage)):
-        return "interrupted earlier" if stage.partial.exists() else "new"
-    for name, size in record["files"].items():
-        if not (stage.folder / name).is_file() or (stage.folder / name).stat().st_size != size:
-            return f"{name} is missing or damaged"
-    if record["inputs"] != inputs:
-        return "its input changed"
-    if record["facts"] != stage.facts:
-        return "what it can use has changed"
-    updates: Record = {}
-    if (stamp := sources_stamp(stage)) != record["sources"]["stamp"]:
-        if dry or sources_hash(stage) != record["sources"]["hash"]:
-            return "its files were touched" if dry else "its files changed"
-        updates["sources"] = record["sources"] | {"stamp": stamp}
-    if change := code_change(record["code"], stage):
-        if not accept_code or stage.kind == "report":
-            return f"code changed in {', '.join(change['changed'][:3])}" + (
-                " and more" if change["changed"][3:] else ""
-            )
-        updates |= {"code": stage_code(stage), "accepted_code_changes": [*record["accepted_code_changes"], change]}
-    if updates and not dry:
-        write_json(stage.folder / RECORD, "record", record | updates)
-    return None
+def made_from(stage: Stage, inputs: dict[str, str]) -> Record:
+    """What the stage would start from now. `inputs` are the earlier stages' output hashes."""
+    sources = {"stamp": (stamp := sources_stamp(stage)), "hash": sources_hash(stage, stamp)}
+    start = {"parameters": stage.parameters, "inputs": inputs, "facts": stage.facts, "sources": sources}
+    return start | {"code": stage_code(stage), "accepted_code_changes": []}
 
 
 def write_record(stage: Stage, started: Record, seconds: float, threads: int, cpu_precision: str) -> Record:
@@ -100,13 +88,13 @@ def write_record(stage: Stage, started: Record, seconds: float, threads: int, cp
     names = [name for name in files_under(stage.partial) if name not in (RECORD, LOG, PROGRESS, STARTED)]
     record = {
         "stage": stage.kind,
-        "parameters": stage.parameters,
         **started,
+        "claims": stage.claims,
         "files": {name: (stage.partial / name).stat().st_size for name in names},
         "output": digest([(name, file_digest(stage.partial / name)) for name in names if name != NOTEBOOK]),
         "versions": versions(),
         "commit": commit(),
-        "date": _today(),
+        "date": today(),
         "seconds": round(seconds, 1),
         "threads": threads,
         "cpu_precision": cpu_precision,
@@ -115,7 +103,7 @@ def write_record(stage: Stage, started: Record, seconds: float, threads: int, cp
     return record
 
 
-def _today() -> str:
+def today() -> str:
     return datetime.now(UTC).date().isoformat()
 
 

@@ -13,7 +13,8 @@ from filelock import FileLock
 from bertcap.errors import InputError
 from bertcap.study import stage_records
 from bertcap.study.machine import cores, cpu_precision, share_of_machine
-from bertcap.study.plan import Stage
+from bertcap.study.stage import Stage
+from bertcap.study.staleness import Stale, compare, why_rerun
 from bertcap.system.progress import PROGRESS_FILE
 from bertcap.system.storage import read_json, write_json
 
@@ -49,9 +50,7 @@ def run_stage(stage: Stage, options: Options, *earlier: Outcome) -> Outcome:
     try:
         # A cluster's worker takes one stage at a time, however many threads it has.
         with _worker if options.scheduler else nullcontext(), FileLock(stage.work / f"locks/{stage.key}"):
-            redo = stage.kind in options.forced or stage_records.why_rerun(
-                stage, inputs, accept_code=options.accept_code
-            )
+            redo = stage.kind in options.forced or why_rerun(stage, inputs, accept_code=options.accept_code)
             if not redo and (record := stage_records.load_record(stage)):
                 return Outcome("kept", record["output"])
             record = _execute(stage, options, inputs)
@@ -67,6 +66,7 @@ def run_stage(stage: Stage, options: Options, *earlier: Outcome) -> Outcome:
 
 
 def _execute(stage: Stage, options: Options, inputs: dict[str, str]) -> stage_records.Record:
+    from bertcap.study.forks import worth_preloading
     from bertcap.study.kernels import execute
 
     began, partial = time.monotonic(), stage.partial
@@ -79,15 +79,11 @@ def _execute(stage: Stage, options: Options, inputs: dict[str, str]) -> stage_re
     precision = cpu_precision(options.cpu_precision)
     with share_of_machine(threads, 1 if stage.alone else options.jobs, options.device, precision) as environment:
         environment[PROGRESS_FILE] = str((partial / stage_records.PROGRESS).absolute())
-        parameters = stage.parameters | places | {"output": str(partial)}
-        execute(
-            stage.notebook,
-            partial / stage_records.NOTEBOOK,
-            partial / stage_records.LOG,
-            parameters,
-            environment,
-            kernel_lock,
-        )
+        parameters = stage.located | places | {"output": str(partial)}
+        # Forking a process that has touched CUDA fails, so a GPU's kernel imports PyTorch itself.
+        preload = [] if "CUDA_VISIBLE_DEVICES" in environment else worth_preloading(started["code"])
+        saved, log = partial / stage_records.NOTEBOOK, partial / stage_records.LOG
+        execute(stage.notebook, saved, log, parameters, environment, kernel_lock, preload)
     for leftover in [*partial.glob(".????????.*"), partial / stage_records.PROGRESS]:  # half-written by an earlier try
         leftover.unlink(missing_ok=True)
     record = stage_records.write_record(stage, started, time.monotonic() - began, threads, precision)
@@ -103,20 +99,15 @@ def _execute(stage: Stage, options: Options, inputs: dict[str, str]) -> stage_re
 
 def _start(stage: Stage, options: Options, inputs: dict[str, str]) -> stage_records.Record:
     """Make the partial folder. What an interrupted try left there stays only if it began from the same things."""
-    sources = {"stamp": stage_records.sources_stamp(stage), "hash": stage_records.sources_hash(stage)}
-    started = {"inputs": inputs, "facts": stage.facts, "sources": sources, "code": stage_records.stage_code(stage)}
-    accepted, resumable = [], False
-    with suppress(InputError):
-        before = read_json(stage.partial / stage_records.STARTED, "record")
-        resumable = (
-            before["inputs"] == inputs and before["sources"]["hash"] == sources["hash"] and stage.kind != "report"
-        )
-        accepted = before["accepted_code_changes"]
-        if change := stage_records.code_change(before["code"], stage):
-            resumable, accepted = resumable and options.accept_code, [*accepted, change]
-    if not resumable:
+    record, resumed = stage_records.made_from(stage, inputs), False
+    if stage.kind not in (*options.forced, "report"):
+        with suppress(InputError):
+            before = read_json(stage.partial / stage_records.STARTED, "record")
+            found = compare(before, stage, inputs, accept_code=options.accept_code)
+            if not isinstance(found, Stale):
+                record["accepted_code_changes"], resumed = (before | found)["accepted_code_changes"], True
+    if not resumed:
         shutil.rmtree(stage.partial, ignore_errors=True)
-    record = started | {"accepted_code_changes": accepted if resumable else []}
     write_json(stage.partial / stage_records.STARTED, "record", record)
     for path in stage.given:
         shutil.copyfile(path, stage.partial / path.name)

@@ -12,21 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from bertcap.errors import InputError
+from bertcap.system.formats import FORMATS, migrated
 
-# Raise a number only together with a migration from the one before (docs/development.md).
-FORMATS = {
-    "audit": 1,
-    "augmented": 1,
-    "captioner": 1,
-    "checkpoint": 1,
-    "corpus": 1,
-    "evaluation": 1,
-    "features": 1,
-    "record": 1,
-    "study": 1,
-    "training": 1,
-}
 RUN_SCORES = "evaluation.json.gz"  # in a run's published folder; a quarter of the size, for studies kept in git
+TRIAL_SCORES = "trial.json.gz"  # the same for a run of a search, which has validation scores alone
 TRUNK = "trunk.safetensors"  # CNN10's weights, beside the features, the models and the results that rest on them
 
 
@@ -68,19 +57,7 @@ def read_json(path: Path, kind: str) -> dict[str, Any]:
         raise InputError(f"{path} is damaged ({error}); run the study again to rebuild it") from None
     if not isinstance(content, dict) or content.pop("kind", None) != kind:
         raise InputError(f"{path} is not a bertcap {kind} file")
-    check_format(content.pop("format", None), kind, path)
-    return content
-
-
-class NewerFormat(InputError):
-    """The file is sound, but from a later release. It must not be rebuilt or overwritten."""
-
-
-def check_format(version: object, kind: str, path: Path) -> None:
-    if version != FORMATS[kind]:
-        raise NewerFormat(
-            f"{path} is in {kind} format {version!r}, and this bertcap reads format {FORMATS[kind]}: upgrade it"
-        )
+    return migrated(content, kind, content.pop("format", None), path)
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:

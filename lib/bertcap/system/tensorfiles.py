@@ -11,7 +11,8 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from bertcap.errors import InputError
-from bertcap.system.storage import FORMATS, check_format, replacing
+from bertcap.system.formats import FORMATS, check_format
+from bertcap.system.storage import replacing
 
 Tensors = dict[str, Tensor]
 

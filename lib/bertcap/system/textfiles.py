@@ -1,47 +1,20 @@
 """Text files as editors and spreadsheets save them."""
 
-import codecs
 from pathlib import Path
+
+from charset_normalizer import from_bytes
 
 from bertcap.errors import InputError
 
-MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def read_text(path: Path) -> str:
     """The file's text, from UTF-8, UTF-16, UTF-32 or Windows-1252, with `\\n` ending every line."""
     try:
-        raw = path.read_bytes()
+        text = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS).best()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
-    try:
-        text = raw.decode(_encoding(raw, path))
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: unknown text encoding; save the file as UTF-8") from None
-    if "\0" in text:
-        raise InputError(f"{path} is not a text file")
-    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
-
-
-def _encoding(raw: bytes, path: Path) -> str:
-    for mark, encoding in MARKS:
-        if raw.startswith(mark):
-            return encoding
-    head = raw[:400]
-    if head.count(0) > len(head) // 4:  # UTF-16 without its mark: Latin text has a zero in every other byte
-        return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    try:
-        raw.decode("utf-8")
-    except UnicodeDecodeError as error:
-        if not raw[: error.start].isascii():
-            line = raw.count(b"\n", 0, error.start) + 1
-            raise InputError(f"{path}, line {line}: UTF-8 is mixed with another encoding; save it as UTF-8") from None
-        return "cp1252"
-    return "utf-8"
+    if text is None or "\0" in str(text):
+        raise InputError(f"{path} is not a text file in a known encoding; save it as UTF-8")
+    return str(text).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")

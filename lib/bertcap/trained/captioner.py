@@ -9,9 +9,13 @@ import numpy as np
 import torch
 
 from bertcap.config.settings import AudioFeatures, ImageFeatures, Train
+from bertcap.data.scaling import load_scale
 from bertcap.errors import InputError
+from bertcap.features.backbones import feature_settings
 from bertcap.features.images import ImageEncoder
-from bertcap.features.sounds import SoundEncoder, load_trunk
+from bertcap.features.sound_backbone import SoundBackbone
+from bertcap.features.sounds import SoundEncoder, cnn10_role, load_trunk
+from bertcap.metrics.consensus import GramWeights
 from bertcap.models.bert_decoder import BertShape
 from bertcap.models.build import new_captioner, size_from
 from bertcap.models.cnn10 import CNN10
@@ -42,9 +46,12 @@ class TrainedCaptioner:
             raise InputError(f"this run has no phase {phase!r}; it has {', '.join(chosen)}")
         self.folder, self.device, self.features = folder, device, described["features"]
         self.modality: str = self.features["modality"]
+        self.width: int = described["feature_size"]
         self.beam: int = chosen[self.phase]["beam"]
         self.settings, self.vocabulary = Train(**described["train"]), stored_vocabulary(described["vocabulary"])
-        fine_tuned = self.modality == "audio" and not self.features["settings"]["frozen"]
+        self.scale = load_scale(folder, self.features)
+        self.weights = GramWeights.load(folder) if self.settings.decode == "consensus" else None
+        fine_tuned = cnn10_role(self.features) == "fine-tuned"
         with torch.random.fork_rng(devices=[]):
             model = new_captioner(
                 size_from(described["size"]),
@@ -58,16 +65,24 @@ class TrainedCaptioner:
         self.model = model.to(choose_device(device)).eval()
 
     def __repr__(self) -> str:
-        return f"<{self.modality} captioner {type(self.model).__name__}, phase {self.phase}, beam {self.beam}>"
+        decoding = f"beam {self.beam}" + ", consensus" * (self.settings.decode == "consensus")
+        return f"<{self.modality} captioner {type(self.model).__name__}, phase {self.phase}, {decoding}>"
 
     @cached_property
-    def encoder(self) -> ImageEncoder | SoundEncoder:
+    def encoder(self) -> ImageEncoder | SoundEncoder | SoundBackbone:
         """From files to the features that this model was trained on."""
         if self.features["source"] == "regions":
             raise InputError("this run was trained on published region features, which cannot be made for new photos")
+        if self.features["settings"].get("vectors"):
+            raise InputError(
+                "this run was trained on ready vectors; make those of new files, and call caption_features"
+            )
+        values = feature_settings(self.features, self.folder)
         if self.modality == "image":
-            return ImageEncoder(ImageFeatures(**self.features["settings"]), self.device)
-        settings = AudioFeatures(**self.features["settings"])
+            return ImageEncoder(ImageFeatures(**values), self.device)
+        settings = AudioFeatures(**values)
+        if settings.backbone:
+            return SoundBackbone(settings, self.device)
         return SoundEncoder(settings, load_trunk(self.folder, settings) if settings.frozen else None, self.device)
 
     def caption(self, paths: PathLike | Iterable[PathLike]) -> list[str]:
@@ -77,11 +92,18 @@ class TrainedCaptioner:
         return [text for part in parts for text in self.caption_features(list(self.encoder(part)))]
 
     def caption_features(self, items: Sequence[np.ndarray]) -> list[str]:
+        """One caption for each (rows, width) array, as the encoder made it: standardising is done here."""
         return [caption_text(tokens, self.vocabulary, self.settings) for tokens in self._tokens(items)]
 
     def _tokens(self, items: Sequence[np.ndarray]) -> list[list[int]]:
-        items = [item[: self.settings.max_regions] for item in items]
-        return decode_tokens(self.model, self.vocabulary, items, self.settings, [self.beam])[self.beam]
+        inputs = list(map(self._input, items))
+        return decode_tokens(self.model, self.vocabulary, inputs, self.settings, [self.beam], self.weights)[self.beam]
+
+    def _input(self, features: np.ndarray) -> np.ndarray:
+        rows = np.atleast_2d(np.asarray(features, dtype=np.float32))[: self.settings.max_regions]
+        if rows.shape[1:] != (self.width,) or not len(rows):
+            raise InputError(f"this run reads arrays of shape (rows, {self.width}), not {np.shape(features)}")
+        return self.scale(rows) if self.scale else rows
 
     @torch.no_grad()
     def attention(self, features: np.ndarray) -> tuple[list[str], np.ndarray]:
@@ -91,7 +113,7 @@ class TrainedCaptioner:
         seen: list[torch.Tensor] = []
         self.model.probe.seen = seen
         try:
-            item = torch.tensor(features[None, : self.settings.max_regions], device=device)
+            item = torch.tensor(self._input(features)[None], device=device)
             self.model(item, torch.tensor([[special.start, *tokens]], device=device))
         finally:
             self.model.probe.seen = None

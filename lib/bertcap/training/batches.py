@@ -1,5 +1,6 @@
 """Batches of items with their captions. Every arm gets batches of the same shape."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from bertcap.augmentation.fresh import FreshCopies
 from bertcap.config.settings import Train
 from bertcap.models.interface import Slots, Special
 from bertcap.training.examples import Inputs
@@ -53,18 +55,32 @@ class Batch:
 
 
 class CaptionSet:
-    """A split's captions as token ids, grouped by item."""
+    """A split's captions as token ids, grouped by item. With `fresh`, copies are drawn anew for every batch."""
 
-    def __init__(self, table: pd.DataFrame, vocabulary: Vocabulary, inputs: Inputs, settings: Train) -> None:
-        self.table, self.inputs, self.special = table, inputs, vocabulary.special
-        self.copies = int(table["copy"].max()) + 1
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        vocabulary: Vocabulary,
+        inputs: Inputs,
+        settings: Train,
+        fresh: FreshCopies | None = None,
+    ) -> None:
+        self.table, self.inputs, self.vocabulary, self.special = table, inputs, vocabulary, vocabulary.special
+        self.fresh, self.max_words = fresh, settings.max_words
+        numbers = table["copy"].to_numpy()
+        firsts = np.flatnonzero(numbers == 0)
+        self.copies = round(len(table) / len(firsts))  # d; or its mean, where captions differ in it
         # One more row, all padding, fills the group of an item that has fewer captions.
+        self.versions = np.full(len(table) + 1, self.copies)  # at a caption's first row: how many rows it has
+        self.versions[firsts] = np.diff(firsts, append=len(table))
         self.tokens = np.full((len(table) + 1, settings.max_words + 1), self.special.pad, dtype=np.int32)
-        for row, text in zip(self.tokens, table["caption"].tolist(), strict=False):
-            ids = [*vocabulary.encode(text)[: settings.max_words], self.special.end]
-            row[: len(ids)] = ids
+        self.redrawn = np.append(numbers >= (fresh.first_copy if fresh else np.inf), False)
+        self.origins = list(zip(table["source"].tolist(), table["original"].tolist(), strict=True)) if fresh else []
+        for row, text, redrawn in zip(self.tokens, table["caption"].tolist(), self.redrawn, strict=False):
+            if not redrawn:
+                self._encode(text, row)
         by_item: dict[str, list[int]] = {}
-        for row_number, item in list(enumerate(table["id"].tolist()))[:: self.copies]:
+        for row_number, item in zip(firsts.tolist(), table["id"].iloc[firsts].tolist(), strict=True):
             by_item.setdefault(item, []).append(row_number)
         self.ids = list(by_item)
         # A group is an item and up to K of its captions, each as the row of its first copy.
@@ -72,32 +88,53 @@ class CaptionSet:
         groups = [(n, rows[k : k + size]) for n, rows in enumerate(by_item.values()) for k in range(0, len(rows), size)]
         self.groups = np.array([[item, *rows, *[-1] * (size - len(rows))] for item, rows in groups])
 
+    def _encode(self, text: str, row: np.ndarray) -> None:
+        ids = [*self.vocabulary.encode(text)[: self.max_words], self.special.end]
+        row[: len(ids)] = ids
+
+    def _pass(self, turns: np.ndarray, batch_items: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """Every group once, with the copy of each caption whose turn it is."""
+        rows = self.groups[:, 1:]
+        shown = np.column_stack([self.groups[:, 0], np.where(rows < 0, -1, rows + turns % self.versions[rows])])
+        return _cut(rng.permutation(shown), batch_items)
+
     def epoch(self, batch_items: int, rng: np.random.Generator) -> list[np.ndarray]:
         """One epoch's plans: d passes over the items, with the d copies of a caption in different passes."""
-        rows, plans = self.groups[:, 1:], []
-        turn = rng.integers(self.copies, size=rows.shape)
-        for number in range(self.copies):
-            shown = np.column_stack([self.groups[:, 0], np.where(rows < 0, -1, rows + (turn + number) % self.copies)])
-            plans += _cut(rng.permutation(shown), batch_items)
-        return plans
+        turns = rng.integers(self.versions[self.groups[:, 1:]])
+        return [plan for number in range(self.copies) for plan in self._pass(turns + number, batch_items, rng)]
+
+    def updates(self, start: int, stop: int, batch_items: int, seed: int) -> list[np.ndarray]:
+        """The plans of these updates, from passes without end. Whatever their copies, arms see the same items."""
+        per_pass = math.ceil(len(self.groups) / batch_items)
+        turns = np.random.default_rng([seed, 2]).integers(self.versions[self.groups[:, 1:]])
+        passes = range(start // per_pass, math.ceil(stop / per_pass))
+        plans = [
+            plan for n in passes for plan in self._pass(turns + n, batch_items, np.random.default_rng([seed, 3, n]))
+        ]
+        return plans[start % per_pass :][: stop - start]
 
     def each_item(self, batch_items: int, rng: np.random.Generator) -> list[np.ndarray]:
         """One pass over the items, for self-critical training, where captions serve only as references."""
         first = np.unique(self.groups[:, 0], return_index=True)[1]
         return _cut(rng.permutation(self.groups[first]), batch_items)
 
-    def batch(self, plan: np.ndarray) -> Batch:
+    def batch(self, plan: np.ndarray, showing: int = 0) -> Batch:
         features, mask = self.inputs([self.ids[item] for item in plan[:, 0]])
-        captions = torch.from_numpy(self.tokens[plan[:, 1:]]).long()
-        return Batch(plan[:, 0], features, mask, Captions.of(captions, self.special))
+        rows = plan[:, 1:]
+        tokens = self.tokens[rows]
+        if self.fresh:
+            for item, k in np.argwhere(self.redrawn[rows]).tolist():
+                source, original = self.origins[rows[item, k]]
+                self._encode(self.fresh(source, original, showing), tokens[item, k])
+        return Batch(plan[:, 0], features, mask, Captions.of(torch.from_numpy(tokens).long(), self.special))
 
-    def batches(self, plans: Sequence[np.ndarray], device: torch.device) -> Iterable[Batch]:
-        """The disk reads two batches ahead. For a GPU, a thread also pins and sends them."""
+    def batches(self, plans: Sequence[np.ndarray], device: torch.device, updates: int = 0) -> Iterable[Batch]:
+        """Those that follow so many `updates`. The disk reads ahead, and for a GPU a thread pins and sends them."""
 
         def make(number: int) -> Batch:
             for later in plans[number + 2 : number + 3]:
                 self.inputs.read_ahead([self.ids[item] for item in later[:, 0]])
-            return self.batch(plans[number]).to(device)
+            return self.batch(plans[number], updates + number).to(device)
 
         numbers = range(len(plans))
         return map(make, numbers) if device.type == "cpu" else prefetched(make, numbers)

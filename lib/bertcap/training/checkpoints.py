@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from bertcap.config.settings import Train
+from bertcap.errors import InputError
 from bertcap.models.interface import Captioner
 from bertcap.system.devices import working_dtype
 from bertcap.system.tensorfiles import Tensors, load_checkpoint, optimiser_tensors, restore_optimiser, save_tensors
@@ -27,19 +28,27 @@ class Standing:
     history: list[dict[str, Any]] = field(default_factory=list)
     chosen: dict[str, dict[str, Any]] = field(default_factory=dict)  # each phase's best row of the history
     item_scores: list[list[float]] = field(default_factory=list)  # validation CIDEr, by cross-entropy epoch and item
+    chosen_items: dict[str, list[float]] = field(default_factory=dict)  # the same, at each phase's best
+
+
+def check_same_run(saved: dict[str, Any], identity: str, origin: str, path: Path) -> None:
+    """Files of format 1 have no origin, and are judged by their identity alone."""
+    if (saved["identity"], saved.get("origin", origin)) != (identity, origin):
+        raise InputError(f"{path} holds a run with another model, data or settings; use another folder")
 
 
 class Run:
-    """Picks up from the checkpoint in `folder`, if there is one and it has the same `identity`."""
+    """Picks up from the checkpoint in `folder`, if there is one and it has the same `identity` and `origin`."""
 
-    def __init__(self, model: Captioner, settings: Train, folder: Path, identity: str) -> None:
-        self.model, self.path, self.identity = model, folder / CHECKPOINT, identity
+    def __init__(self, model: Captioner, settings: Train, folder: Path, identity: str, origin: str) -> None:
+        self.model, self.path, self.identity, self.origin = model, folder / CHECKPOINT, identity, origin
         self.device = next(model.parameters()).device
         self.optimiser = torch.optim.Adam(
             model.parameters(),
             betas=settings.betas,
             eps=settings.epsilon,
             weight_decay=settings.weight_decay,
+            decoupled_weight_decay=settings.decoupled_decay,
             fused=True,
         )
         self.scaler = torch.GradScaler(
@@ -49,6 +58,7 @@ class Run:
         self.best: Tensors = {}
         if saved := load_checkpoint(self.path, identity):
             groups, notes = saved
+            check_same_run(notes, identity, origin, self.path)
             model.load_state_dict(groups["model"])
             restore_optimiser(self.optimiser, groups.get("optimiser", {}))
             if notes["scaler"]:
@@ -60,6 +70,11 @@ class Run:
 
     def save(self) -> None:
         groups = {"model": self.model.state_dict(), "optimiser": optimiser_tensors(self.optimiser), "best": self.best}
-        notes = {"identity": self.identity, "standing": asdict(self.standing), "scaler": self.scaler.state_dict()}
+        notes = {
+            "identity": self.identity,
+            "origin": self.origin,
+            "standing": asdict(self.standing),
+            "scaler": self.scaler.state_dict(),
+        }
         save_tensors(self.path, groups, notes)
         self.saved_at = time.monotonic()

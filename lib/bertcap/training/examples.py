@@ -11,7 +11,9 @@ from torch import Tensor
 from bertcap.config.settings import SPLITS, Train
 from bertcap.data.corpus import item_ids
 from bertcap.data.layouts import seeded_order
+from bertcap.data.scaling import load_scale
 from bertcap.data.store import FeatureStore, pad_features
+from bertcap.data.subsets import Subset
 from bertcap.system.storage import read_json
 
 
@@ -22,15 +24,25 @@ def split_captions(corpus: pd.DataFrame, split: str) -> pd.DataFrame:
 
 
 def training_captions(corpus: pd.DataFrame, augmented: Path | None, settings: Train, seed: int) -> pd.DataFrame:
-    """The training captions, augmented if `augmented` names notebook 02's folder, and cut to `train_fraction`."""
-    table = split_captions(corpus, "train")
-    if augmented:
-        columns = read_json(augmented / "augmented.json", "augmented")["columns"]
-        table = pd.DataFrame({name: columns[name] for name in ("id", "source", "copy", "caption")})
-        table["original"] = corpus["caption"].to_numpy()[table["source"]]
-    # For one seed, a smaller fraction is a subset of a larger one, and the same in every arm.
-    order = seeded_order(item_ids(corpus, "train"), seed)
-    return table[table["id"].isin(order[: max(1, round(settings.train_fraction * len(order)))])]
+    """The captions that the run keeps, with their copies if `augmented` names notebook 02's folder."""
+    kept = Subset.of(settings, seed).rows(corpus)
+    if not augmented:
+        return split_captions(kept, "train")
+    columns = read_json(augmented / "augmented.json", "augmented")["columns"]
+    table = pd.DataFrame({name: columns[name] for name in ("id", "source", "copy", "caption")})
+    table["original"] = corpus["caption"].to_numpy()[table["source"]]
+    return table[table["source"].isin(kept.index)]
+
+
+def human_captions(table: pd.DataFrame) -> pd.DataFrame:
+    """The training table as it was before augmentation."""
+    first = table[table["copy"] == 0]
+    return first.assign(caption=first["original"])
+
+
+def vocabulary_captions(table: pd.DataFrame, settings: Train) -> pd.Series:
+    """The captions whose words are counted. With `vocabulary: human`, every arm has the same ones."""
+    return (human_captions(table) if settings.vocabulary == "human" else table)["caption"]
 
 
 class Inputs:
@@ -38,7 +50,8 @@ class Inputs:
 
     def __init__(self, store: FeatureStore, corpus: pd.DataFrame, settings: Train, seed: int) -> None:
         store.require(corpus["id"].unique())
-        self.store, self.most = store, settings.max_regions
+        self.store, self.most, self.seed = store, settings.max_regions, seed
+        self.scale = load_scale(store.folder, store.about)
         self.instead: dict[str, str] = {}
         if settings.shuffle_inputs:  # the control that cannot see or hear: each item gets another's features
             for order in (seeded_order(item_ids(corpus, split), seed) for split in SPLITS):
@@ -47,8 +60,11 @@ class Inputs:
     def read_ahead(self, ids: Sequence[str]) -> None:
         self.store.read_ahead(self.instead.get(item, item) for item in ids)
 
-    def arrays(self, ids: Sequence[str]) -> list[np.ndarray]:
+    def unscaled(self, ids: Sequence[str]) -> list[np.ndarray]:
         return [self.store[self.instead.get(item, item)][: self.most] for item in ids]
+
+    def arrays(self, ids: Sequence[str]) -> list[np.ndarray]:
+        return list(map(self.scale, self.unscaled(ids))) if self.scale else self.unscaled(ids)
 
     def __call__(self, ids: Sequence[str]) -> tuple[Tensor, Tensor]:
         features, mask = pad_features(self.arrays(ids))

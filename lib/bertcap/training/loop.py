@@ -2,6 +2,7 @@
 
 import math
 import time
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bertcap.config.keys import keyed
 from bertcap.config.settings import Train
 from bertcap.errors import InputError
 from bertcap.models.interface import Captioner
@@ -20,9 +22,10 @@ from bertcap.system.progress import Progress
 from bertcap.system.storage import digest, read_json, write_json
 from bertcap.system.tensorfiles import load_weights, save_weights
 from bertcap.training.batches import Batch, CaptionSet
-from bertcap.training.checkpoints import CHECKPOINT, Run
+from bertcap.training.checkpoints import CHECKPOINT, Run, Standing, check_same_run
 from bertcap.training.losses import Reward, cross_entropy, self_critical
-from bertcap.training.schedules import learning_rate, sampling_probability
+from bertcap.training.noise import noisy
+from bertcap.training.schedules import learning_rate, position, sampling_probability
 from bertcap.training.validation import Validation
 
 SAVE_SECONDS = 300  # between checkpoints within an epoch; every epoch ends with one
@@ -31,7 +34,7 @@ PHASES = {"xe": "cross-entropy", "scst": "self-critical"}
 
 @dataclass(frozen=True)
 class Trained:
-    history: list[dict[str, Any]]  # one row per epoch
+    history: list[dict[str, Any]]  # one row per validation
     chosen: dict[str, dict[str, Any]]  # per phase, the row whose weights are in `<phase>.safetensors`
 
 
@@ -39,63 +42,84 @@ def train(
     model: Captioner, captions: CaptionSet, validate: Validation, settings: Train, seed: int, folder: Path
 ) -> Trained:
     """Train `model`, or go on from the checkpoint in `folder`. It ends with the last phase's best weights."""
-    shapes = {name: list(x.shape) for name, x in model.state_dict().items()}
-    identity = digest([shapes, settings.model_dump(), seed, captions.ids, captions.table["caption"].tolist()])
+    identity, origin = _identity(model, captions, settings, seed)
     summary = folder / "training.json"
     if not summary.exists():
-        run = Run(model, settings, folder, identity)
+        run = Run(model, settings, folder, identity, origin)
         while run.standing.phase != "done":
             _train_phase(run, captions, validate, settings, seed)
             _end_phase(run, settings, folder)
-        kept = {name: getattr(run.standing, name) for name in ("history", "chosen", "item_scores")}
-        write_json(summary, "training", {"identity": identity, **kept}, indent=None)
+        if settings.decode == "consensus" and validate.weights:
+            validate.weights.save(folder)
+        kept = {name: getattr(run.standing, name) for name in ("history", "chosen", "item_scores", "chosen_items")}
+        write_json(summary, "training", {"identity": identity, "origin": origin, **kept}, indent=None)
     done = read_json(summary, "training")
-    if done["identity"] != identity:
-        raise InputError(f"{folder} holds a run with another model, data or settings; use another folder")
+    check_same_run(done, identity, origin, folder)
     (folder / CHECKPOINT).unlink(missing_ok=True)  # with it goes the optimiser's state
     load_weights(model, folder / f"{list(done['chosen'])[-1]}.safetensors")
     return Trained(done["history"], done["chosen"])
 
 
+def _identity(model: Captioner, captions: CaptionSet, settings: Train, seed: int) -> tuple[str, str]:
+    """Hashes of the shapes, settings and text; and of what those leave out: the model's make, and the features."""
+    shapes = {name: list(x.shape) for name, x in model.state_dict().items()}
+    identity = digest([shapes, keyed(settings), seed, captions.ids, captions.table["caption"].tolist()])
+    rates = [module.p for module in model.modules() if isinstance(module, torch.nn.Dropout)]
+    some = captions.ids[:: max(1, len(captions.ids) // 16)]
+    features = [zlib.crc32(np.ascontiguousarray(x)) for x in captions.inputs.arrays(some)]
+    return identity, digest([model.origin, rates, features, captions.fresh and keyed(captions.fresh.rule)])
+
+
+def _plans(
+    captions: CaptionSet, settings: Train, at: Standing, seed: int, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """The batches up to the next validation: an epoch's, or an equal share of `updates`."""
+    if at.phase == "scst":
+        return captions.each_item(settings.scst_batch_items, rng)
+    if not settings.updates:
+        return captions.epoch(settings.batch_items, rng)
+    start, stop = (settings.updates * n // settings.validations for n in (at.epoch, at.epoch + 1))
+    return captions.updates(start, stop, settings.batch_items, seed)
+
+
 def _train_phase(run: Run, captions: CaptionSet, validate: Validation, settings: Train, seed: int) -> None:
     at, model = run.standing, run.model
     model.self_critical = scst = at.phase == "scst"
-    epochs = settings.scst_epochs if scst else settings.epochs
+    unit, epochs, patience = "epoch", settings.scst_epochs if scst else settings.epochs, settings.patience
+    if settings.updates and not scst:  # a fixed budget is never cut short
+        unit, epochs, patience = "round", settings.validations, None
     reward = Reward(captions, validate.vocabulary, settings) if scst else None
     if scst and not settings.scst_keep_moments:
         run.optimiser.param_groups[0].update(betas=(0.9, 0.999), eps=1e-8)
     with Progress(PHASES[at.phase]) as progress:
-        while at.epoch < epochs and at.stale != settings.patience:
+        while at.epoch < epochs and at.stale != patience:
             # Every draw is keyed on where the run stands, so a resumed run needs no saved generator.
             rng = np.random.default_rng([seed, scst, at.epoch])
-            if reward:
-                plans = captions.each_item(settings.scst_batch_items, rng)
-                objective = partial(self_critical, reward=reward, settings=settings)
-            else:
-                plans = captions.epoch(settings.batch_items, rng)
-                sampling = sampling_probability(settings, at.epoch)
-                objective = partial(cross_entropy, smoothing=settings.label_smoothing, sampling=sampling)
+            plans = _plans(captions, settings, at, seed, rng)
             seeds = rng.integers(2**32, size=len(plans)).tolist()
             last = f", validation {settings.select_on} {at.history[-1][settings.select_on]:.1f}" if at.history else ""
             model.train()
-            for batch in captions.batches(plans[at.batch :], run.device):
+            for batch in captions.batches(plans[at.batch :], run.device, at.updates):
                 _seed(seeds[at.batch], run.device)
                 at.batch, at.updates = at.batch + 1, at.updates + 1
-                lr = (
-                    settings.scst_lr * at.scst_scale
-                    if scst
-                    else learning_rate(settings, at.epoch, at.updates, len(plans))
-                )
-                _update(run, objective, batch, lr, settings)
-                progress.show(f"epoch {at.epoch + 1} of {epochs}, batch {at.batch:,} of {len(plans):,}{last}")
+                if reward:
+                    objective = partial(self_critical, reward=reward, settings=settings)
+                    _update(run, objective, batch, settings.scst_lr * at.scst_scale, settings)
+                else:
+                    epoch, per_epoch = position(settings, at.epoch, at.updates, len(plans))
+                    sampling = sampling_probability(settings, epoch)
+                    objective = partial(cross_entropy, smoothing=settings.label_smoothing, sampling=sampling)
+                    batch = noisy(batch, settings, captions.vocabulary.unknown)
+                    _update(run, objective, batch, learning_rate(settings, epoch, at.updates, per_epoch), settings)
+                progress.show(f"{unit} {at.epoch + 1} of {epochs}, batch {at.batch:,} of {len(plans):,}{last}")
                 if time.monotonic() - run.saved_at > SAVE_SECONDS:
                     run.save()
-            progress.show(f"epoch {at.epoch + 1} of {epochs}, validating{last}", now=True)
+            progress.show(f"{unit} {at.epoch + 1} of {epochs}, validating{last}", now=True)
             _end_epoch(run, *validate(model), settings)
             run.save()
         if best := at.chosen.get(at.phase):
             progress.show(
-                f"best validation {settings.select_on} {best[settings.select_on]:.1f}, at epoch {best['epoch']}"
+                f"best validation {settings.select_on} {best[settings.select_on]:.1f}, at {unit} {best['epoch']}"
             )
 
 
@@ -135,7 +159,7 @@ def _end_epoch(run: Run, validation: dict[str, float], item_scores: list[float],
         at.item_scores.append(item_scores)
     at.epoch, at.batch, at.totals, at.stale = at.epoch + 1, 0, [0.0, 0.0], at.stale + 1
     if at.phase not in at.chosen or validation[settings.select_on] > at.chosen[at.phase][settings.select_on]:
-        at.chosen[at.phase], at.stale = row, 0
+        at.chosen[at.phase], at.chosen_items[at.phase], at.stale = row, item_scores, 0
         run.remember_best()
     elif at.phase == "scst" and at.stale % settings.scst_decay_patience == 0:
         at.scst_scale *= settings.scst_decay

@@ -1,8 +1,5 @@
 """The two objectives: cross-entropy, and self-critical training on a CIDEr-D reward (Rennie et al. 2017)."""
 
-import math
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,46 +9,15 @@ from bertcap.data.corpus import captions_by_item
 from bertcap.metrics.cider import Cider
 from bertcap.metrics.ngrams import References
 from bertcap.metrics.tokenizer import tokenize
+from bertcap.models.cpu_kernels import linear
 from bertcap.models.interface import Captioner
 from bertcap.models.search import beam_search, sample
 from bertcap.training.batches import IGNORED, Batch, Captions, CaptionSet
+from bertcap.training.examples import human_captions
 from bertcap.training.vocabulary import Vocabulary
+from bertcap.training.word_losses import token_losses, total_surprise
 
 END = "<END>"  # no caption tokenises to this
-
-
-class _TokenLosses(torch.autograd.Function):
-    """Cross-entropy whose backward pass reuses the one (n, V) array, where PyTorch's makes two more."""
-
-    @staticmethod
-    def forward(context: Any, logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
-        log_p = logits.log_softmax(-1)
-        real, targets = targets != IGNORED, targets.clamp(min=0)[:, None]
-        surprise = -log_p.gather(1, targets)[:, 0] * real
-        each_other = smoothing / (log_p.shape[1] - 1)
-        losses = surprise.clone()
-        if smoothing:
-            entropy = -(1 - smoothing) * math.log(1 - smoothing) - smoothing * math.log(each_other)
-            losses = ((1 - smoothing - each_other) * surprise - each_other * log_p.sum(-1) - entropy) * real
-        context.kept = log_p, real, targets, each_other, smoothing
-        context.mark_non_differentiable(surprise)
-        return losses, surprise
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor, None, None]:
-        log_p, real, targets, each_other, smoothing = context.kept
-        del context.kept
-        difference = log_p.exp_().sub_(each_other) if smoothing else log_p.exp_()  # prediction − target
-        difference.scatter_add_(1, targets, difference.new_full(targets.shape, smoothing + each_other - 1))
-        return difference.mul_((gradient * real)[:, None]), None, None
-
-
-def token_losses(logits: Tensor, targets: Tensor, smoothing: float = 0.0) -> tuple[Tensor, Tensor]:
-    """Per slot: the loss, and the plain negative log-likelihood. Both are 0 where the target is IGNORED.
-
-    With `smoothing` the loss is the KL divergence from a target that spreads that much over the other words.
-    """
-    return _TokenLosses.apply(logits.float(), targets, smoothing)
 
 
 def cross_entropy(
@@ -59,10 +25,13 @@ def cross_entropy(
 ) -> tuple[Tensor, Tensor]:
     """The mean loss, and for the curves (summed negative log-likelihood, number of tokens)."""
     captions = batch.captions
-    logits = model.read(model.encode(batch.features, batch.mask), captions.tokens, captions.slots, sampling)
-    losses, surprise = token_losses(logits, captions.targets, smoothing)
+    outputs = model.outputs(model.encode(batch.features, batch.mask), captions.tokens, captions.slots, sampling)
+    if smoothing:
+        loss, surprise = map(torch.sum, token_losses(linear(outputs, *model.word_layer), captions.targets, smoothing))
+    else:
+        loss = surprise = total_surprise(outputs, *model.word_layer, captions.targets)
     count = (captions.targets != IGNORED).sum()
-    return losses.sum() / count, torch.stack([surprise.sum(), count])
+    return loss / count, torch.stack([surprise.detach(), count])
 
 
 class Reward:
@@ -72,9 +41,7 @@ class Reward:
     """
 
     def __init__(self, captions: CaptionSet, vocabulary: Vocabulary, settings: Train) -> None:
-        table = captions.table
-        if settings.scst_references == "human":
-            table = table[table["copy"] == 0].assign(caption=table["original"])
+        table = human_captions(captions.table) if settings.scst_references == "human" else captions.table
         self.vocabulary, self.end = vocabulary, [END] * settings.scst_end_token
         texts = captions_by_item(table)
         self.references = References((tokenize(text) + self.end for text in texts[item]) for item in captions.ids)

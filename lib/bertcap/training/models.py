@@ -7,9 +7,11 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from bertcap.config.settings import AudioFeatures, BertSize, Size, Train
+from bertcap.config.keys import without_paths
+from bertcap.config.settings import AudioFeatures, Size, Train
+from bertcap.data.scaling import SCALE
 from bertcap.data.store import FeatureStore
-from bertcap.features.sounds import load_trunk
+from bertcap.features.sounds import cnn10_role, load_trunk
 from bertcap.models.bert_decoder import BertCaptioner
 from bertcap.models.build import new_captioner
 from bertcap.models.interface import Captioner
@@ -21,7 +23,7 @@ from bertcap.training.vocabulary import Pieces, Vocabulary
 def model_for(size: Size, vocabulary: Vocabulary, store: FeatureStore, settings: Train, seed: int) -> Captioner:
     """A model to train, on the best device. Sounds stored as log-mel frames bring their pre-trained CNN10."""
     trunk = None
-    if store.about["modality"] == "audio" and not store.about["settings"]["frozen"]:
+    if cnn10_role(store.about) == "fine-tuned":
         trunk = load_trunk(store.folder, AudioFeatures(**store.about["settings"]))
     torch.manual_seed(seed)
     length = max(settings.max_length, settings.max_words + 1)
@@ -33,11 +35,12 @@ def model_for(size: Size, vocabulary: Vocabulary, store: FeatureStore, settings:
 
 def weight_origins(model: Captioner, size: Size, store: FeatureStore) -> pd.DataFrame:
     """The trainable parameters by part, and where each part's first values came from."""
-    loaded = f"loaded from {size.checkpoint}" if isinstance(size, BertSize) and size.pretrained else "new"
+    sizes = without_paths(size.model_dump())
+    loaded = f"loaded from {sizes['checkpoint']}" if sizes.get("pretrained") else "new"
     pretraining = (
         "loaded from PANNs" if store.about["source"] == "panns" else "pre-trained on tagging the training sounds"
     )
-    rows = [("CNN10", f"{pretraining}; frozen", 0, 0)] if store.about["settings"].get("frozen") else []
+    rows = [("CNN10", f"{pretraining}; frozen", 0, 0)] if cnn10_role(store.about) == "frozen" else []
     for name, parameter in model.named_parameters():
         part, origin = name.split(".")[0], "new"
         if part == "trunk":
@@ -67,6 +70,8 @@ def save_description(
     if isinstance(model, BertCaptioner):
         description["shape"] = asdict(model.decoder.shape)
         description["decoder_parameters"] = sum(parameter.numel() for parameter in model.decoder.parameters())
-    if store.about["settings"].get("frozen"):
+    if cnn10_role(store.about) == "frozen":
         shutil.copyfile(store.folder / TRUNK, folder / TRUNK)
+    if store.about["settings"].get("standardise"):
+        shutil.copyfile(store.folder / SCALE, folder / SCALE)
     write_json(folder / "captioner.json", "captioner", description | {"vocabulary": vocabulary.stored()}, indent=None)

@@ -8,15 +8,29 @@ import torch
 
 from bertcap.config.settings import Train
 from bertcap.data.corpus import captions_by_item
+from bertcap.data.subsets import Subset
 from bertcap.errors import Unavailable
 from bertcap.metrics.scores import WITHOUT_JAVA, Scorer
 from bertcap.models.interface import Captioner
 from bertcap.system.devices import autocast
-from bertcap.training.batches import CaptionSet
-from bertcap.training.decoding import caption_text, decode_tokens
+from bertcap.training.batches import IGNORED, CaptionSet
+from bertcap.training.decoding import caption_text, decode_tokens, gram_weights
 from bertcap.training.examples import Inputs, split_captions
-from bertcap.training.losses import cross_entropy
 from bertcap.training.vocabulary import Vocabulary
+from bertcap.training.word_losses import token_losses
+
+
+@torch.no_grad()
+def item_losses(model: Captioner, captions: CaptionSet, settings: Train) -> tuple[np.ndarray, np.ndarray]:
+    """For each of `captions.ids`: the summed negative log-likelihood of its captions, and their number of tokens."""
+    device, totals = next(model.eval().parameters()).device, np.zeros((len(captions.ids), 2))
+    for batch in captions.batches(captions.epoch(settings.batch_items, np.random.default_rng(0)), device):
+        text = batch.captions
+        with autocast(device, settings.precision):
+            logits = model.read(model.encode(batch.features, batch.mask), text.tokens, text.slots)
+        per_slot = torch.stack([token_losses(logits, text.targets)[1], text.targets != IGNORED], 1)
+        np.add.at(totals, batch.items, text.slots.spread(per_slot).sum((1, 2)).cpu().numpy())
+    return totals[:, 0], totals[:, 1]
 
 
 class Validation:
@@ -25,6 +39,8 @@ class Validation:
     ) -> None:
         self.vocabulary, self.settings = vocabulary, settings
         self.captions = CaptionSet(split_captions(corpus, "val"), vocabulary, inputs, settings)
+        consensus = settings.decode == "consensus"
+        self.weights = gram_weights(Subset.of(settings, inputs.seed).rows(corpus)) if consensus else None
         self.scorer = Scorer(captions_by_item(corpus, "val"), metrics=[*WITHOUT_JAVA, settings.select_on], cache=cache)
         if reason := self.scorer.unavailable.get(settings.select_on):
             raise Unavailable(f"this run selects on {settings.select_on}, which cannot be computed: {reason}")
@@ -32,13 +48,10 @@ class Validation:
     @torch.no_grad()
     def __call__(self, model: Captioner) -> tuple[dict[str, float], list[float]]:
         """The loss per token and the scores, then each item's CIDEr, at the beam width that does best."""
-        settings, ids, device = self.settings, self.captions.ids, next(model.parameters()).device
-        model.eval()
-        plans = self.captions.epoch(settings.batch_items, np.random.default_rng(0))
-        with autocast(device, settings.precision):
-            totals = torch.stack([cross_entropy(model, batch)[1] for batch in self.captions.batches(plans, device)])
-        surprise, count = totals.double().sum(0).tolist()
-        found = decode_tokens(model, self.vocabulary, self.captions.inputs.arrays(ids), settings, settings.beams)
+        settings, ids = self.settings, self.captions.ids
+        surprise, count = item_losses(model, self.captions, settings)
+        items = self.captions.inputs.arrays(ids)
+        found = decode_tokens(model, self.vocabulary, items, settings, settings.beams, self.weights)
         systems = [
             {item: caption_text(tokens, self.vocabulary, settings) for item, tokens in zip(ids, captions, strict=True)}
             for captions in found.values()
@@ -46,5 +59,10 @@ class Validation:
         scored = zip(found, self.scorer.score(systems), strict=True)
         beam, scores = max(scored, key=lambda pair: pair[1].corpus[settings.select_on])
         bad_endings = scores.style["bad endings %"]
-        row = {"val_loss": surprise / count, "beam": beam, **scores.corpus, "bad endings %": bad_endings}
+        row = {
+            "val_loss": float(surprise.sum() / count.sum()),
+            "beam": beam,
+            **scores.corpus,
+            "bad endings %": bad_endings,
+        }
         return row, scores.items["CIDEr"].round(1).tolist()

@@ -129,7 +129,7 @@ Vocabulary = Words | Pieces
 
 
 def new_vocabulary(size: Size, captions: Iterable[str], settings: Train) -> Vocabulary:
-    """`captions` are the training captions after augmentation, so copies count, as in the image paper."""
+    """`captions` are the training captions whose words count; in the image paper, the copies do too."""
     if isinstance(size, BertSize):
         pieces = Pieces.from_folder(model_folder(size.source, weights=False))
         return pieces.trimmed(captions) if settings.trim_pieces else pieces

@@ -1,0 +1,40 @@
+"""A masked language model's products in 8-bit integers, which some processors do four times as fast."""
+
+import torch
+from torch import Tensor, nn
+
+from bertcap.models.cpu_kernels import linear
+
+LEVELS = 127
+
+
+def _rounded(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Whole numbers and a scale for each row, so that no row depends on the others in its batch."""
+    scale = torch.maximum(x.amax(1, keepdim=True), -x.amin(1, keepdim=True)).clamp_(min=1e-12) / LEVELS
+    return (x / scale).round_(), scale
+
+
+class Int8Linear(nn.Module):
+    """Without AVX-512 VNNI the same whole numbers are multiplied as floats: the same result, and no gain."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.native = layer.weight.is_cpu and torch.cpu._is_vnni_supported()
+        whole, scale = _rounded(layer.weight.detach())
+        self.whole, self.scale, self.bias = whole.to(torch.int8) if self.native else whole, scale[:, 0], layer.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        whole, scale = _rounded(x.flatten(0, -2))
+        product = torch._int_mm(whole.to(torch.int8), self.whole.T) if self.native else linear(whole, self.whole)
+        result = product.float().mul_(scale)
+        result = (
+            result.mul_(self.scale) if self.bias is None else torch.addcmul(self.bias, result, self.scale, out=result)
+        )
+        return result.unflatten(0, x.shape[:-1])
+
+
+def use_int8(model: nn.Module) -> None:
+    for parent in list(model.modules()):
+        for name, child in parent.named_children():
+            if isinstance(child, nn.Linear):
+                setattr(parent, name, Int8Linear(child))

@@ -1,0 +1,203 @@
+"""A study's arms with every default filled in: one per point of the sweep, each with the candidates of its search."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from bertcap.config import limits, presets
+from bertcap.config.schema import Arm, AudioPart, ImagePart, Part, Point, Study
+from bertcap.config.settings import SIZES, Augment, BertSize, Method, Settings, Size, Train
+from bertcap.config.sweeps import at_point, chosen_points, combinations, sweep_points
+from bertcap.config.validation import validated
+from bertcap.errors import InputError, listing
+
+SELECTING = {"p", "d", "selection", "draw", "keep_original", "fresh"}
+READS: dict[Method, set[str]] = {  # the settings that each method reads
+    "none": set(),
+    "repeat": {"d"},
+    "bert": {*SELECTING, "top_k", "model", "engine", "int8"},
+    "synonym": {*SELECTING, "top_k", "q", "thesaurus"},
+    "random": SELECTING,
+    "file": {"file", "keep_original"},
+    "function": {"function", "keep_original"},
+}
+GROUPS = ("train", "augment", "model")  # what `tune` and `sweep` can vary
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One cell of an arm's search."""
+
+    values: Point
+    size: Size
+    augment: Augment
+    train: Train
+
+
+@dataclass(frozen=True)
+class ResolvedArm:
+    """An arm that has a search holds its first candidate's settings until one is `chosen`."""
+
+    modality: str
+    name: str
+    label: str | None
+    model: str
+    size: Size
+    augment: Augment
+    train: Train
+    seeds: tuple[int, ...]
+    optional: bool
+    base: str = ""  # its name in the study file
+    point: Point = field(default_factory=dict)  # of the sweep
+    candidates: tuple[Candidate, ...] = ()
+    chosen: Candidate | None = None
+
+    def using(self, candidate: Candidate) -> "ResolvedArm":
+        return replace(self, size=candidate.size, augment=candidate.augment, train=candidate.train, chosen=candidate)
+
+
+def resolve_arms(study: Study) -> list[ResolvedArm]:
+    arms: list[ResolvedArm] = []
+    for modality, part in study.parts.items():
+        points = sweep_points(part, modality)
+        own: list[ResolvedArm] = []
+        for point, search in points:
+            for name, arm in part.arms.items():
+                here = point in chosen_points(arm.at, [point for point, _ in points], f"{modality}.arms.{name}")
+                if here and (study.arms is None or name in study.arms):
+                    own.append(_resolve(study, modality, name, point, part.tune | search))
+                    _check_count(study, arms + own)
+        if study.arms is None:
+            _check_varied(part, modality, own)
+        for name in part.models:  # a mistyped name would otherwise leave its model at paper size
+            _size(part, name, f"{modality}.models.{name}", None, {})
+        arms += own
+    if any(arm.candidates for arm in arms) and (both := {s for arm in arms for s in arm.seeds} & {*study.tune_seeds}):
+        raise InputError(f"tune_seeds: the study's own runs use {listing(sorted(both))}; give the search other seeds")
+    return arms
+
+
+def _check_count(study: Study, arms: list[ResolvedArm], more: int = 0) -> None:
+    runs = more + sum(len(arm.seeds) + len(arm.candidates) * len(study.tune_seeds) for arm in arms)
+    if runs > limits.RUNS_IN_STUDY:
+        raise InputError(f"{runs:,} runs or more are past the limit of {limits.RUNS_IN_STUDY:,} in one study")
+
+
+def _check_varied(part: Part, modality: str, arms: list[ResolvedArm]) -> None:
+    """A section's search or sweep may pass some arms by, as `augment.p` does an unaugmented one, but not all."""
+    for key in {*part.tune, *(key for arm in arms for key in arm.point)}:
+        if all(_unread(key, arm.augment, arm.candidates) for arm in arms):
+            raise InputError(f"{modality}: {key} is varied, but no arm's method reads it")
+
+
+def _unread(key: str, augment: Augment, candidates: tuple[Candidate, ...] = ()) -> bool:
+    group, _, name = key.partition(".")
+    methods = {augment.method, *(candidate.augment.method for candidate in candidates)}
+    return group == "augment" and name != "method" and not any(name in READS[method] for method in methods)
+
+
+def _resolve(study: Study, modality: str, name: str, point: Point, shared: dict[str, tuple[Any, ...]]) -> ResolvedArm:
+    part, where = study.parts[modality], f"{modality}.arms.{name}"
+    arm, grid = part.arms[name], shared | part.arms[name].tune
+    own = {f"{group}.{key}" for group in ("train", "augment") for key in _given(getattr(arm, group))}
+    if wrong := [key for key in (*point, *grid) if key.partition(".")[0] not in GROUPS or key.count(".") != 1]:
+        raise InputError(
+            f"{where}: tune and sweep take keys such as train.lr, augment.p or model.dropout, not {wrong[0]}"
+        )
+    if twice := point.keys() & grid.keys():
+        raise InputError(f"{where}: {min(twice)} cannot be both swept and tuned")
+    if fixed := (own & shared.keys()) - arm.tune.keys():
+        raise InputError(
+            f"{where} sets {min(fixed)}, which is searched for every arm; give it a tune of its own instead"
+        )
+    if point and point.keys() <= own and not arm.at:
+        raise InputError(f"{where} sets {listing(point)} itself, so the sweep would not change it; give it an `at`")
+    _check_count(study, [], math.prod(map(len, grid.values())))
+    found: dict[tuple[Settings, ...], Candidate] = {}
+    for values in combinations(grid):
+        size, augment, train = settings = _settings(part, arm, where, point, values)
+        read = {key: value for key, value in values.items() if not _unread(key, augment)}
+        found.setdefault(settings, Candidate(read, size, augment, train))
+    first, *others = candidates = tuple(found.values())
+    # A section's `fresh` passes by the arms that cannot use it, as its `p` does. An arm's own must be read.
+    strict = {*arm.tune, *own.intersection(f"augment.{key}" for key in ("fresh", "int8", "file", "function"))}
+    if unread := [key for key in strict if _unread(key, first.augment, candidates)]:
+        raise InputError(f"{where}: the method {first.augment.method} does not read {min(unread)}")
+    about = modality, at_point(name, point), arm.label, arm.model or part.model
+    seeds, searched = arm.seeds or study.seeds, candidates if others else ()
+    return ResolvedArm(*about, first.size, first.augment, first.train, seeds, arm.optional, name, point, searched)
+
+
+def _settings(
+    part: ImagePart | AudioPart, arm: Arm, where: str, point: Point, tuned: Point
+) -> tuple[Size, Augment, Train]:
+    """Later wins: the model's authors, the section, its entry under `models`, the sweep, the arm, the search."""
+    model, modality = arm.model or part.model, where.partition(".")[0]
+    sizes = _group("model", point) | _group("model", tuned)
+    size = _size(part, model, f"{modality}.models.{model}" if model in part.models else where, arm.pretrained, sizes)
+    own = validated(Train, part.models.get(model, {}).get("train") or {}, f"{modality}.models.{model}.train")
+    preset = presets.TRAINING[size.architecture] | presets.MODEL_TRAINING.get(model, {})
+    if isinstance(part, AudioPart):  # M2's limit is meant for a photo's regions, and would cut a sound short
+        preset.pop("max_regions", None)
+        if part.features.fine_tuned and not isinstance(size, BertSize):
+            raise InputError(f"{where}: {model} cannot fine-tune CNN10; set audio.features.frozen to true")
+    layers = [_given(part.train), _given(own), _group("train", point), _given(arm.train), _group("train", tuned)]
+    train = validated(Train, preset | _merged(layers), f"{where}.train")
+    _check_training(train, size, layers, f"{where}.train")
+    layers = [_given(part.augment), _group("augment", point), _given(arm.augment), _group("augment", tuned)]
+    augment = validated(Augment, _merged(layers), f"{where}.augment")
+    if "method" not in augment.model_fields_set and _given(arm.augment):
+        raise InputError(f"{where}.augment: give a method ({', '.join(READS)})")
+    if augment.method in ("file", "function") and not getattr(augment, augment.method):
+        raise InputError(f"{where}.augment: the method {augment.method} needs `{augment.method}:` too")
+    # Keep only what the method reads, so that arms which do the same thing share their stages.
+    return size, Augment(**augment.model_dump(include={"method", *READS[augment.method]})), train
+
+
+def _check_training(train: Train, size: Size, layers: list[dict[str, Any]], where: str) -> None:
+    def last(name: str) -> int:
+        return max((number for number, layer in enumerate(layers) if name in layer), default=-1)
+
+    if train.sampling_increase and size.architecture in ("m2", "bert"):
+        raise InputError(f"{where}.sampling_increase: scheduled sampling needs an LSTM decoder")
+    by_epoch = train.schedule == "step" or train.sampling_increase
+    if train.updates and not by_epoch and last("epochs") >= last("updates"):
+        raise InputError(f"{where}: updates takes the place of epochs; give one of them, or updates: null")
+    if not train.updates and last("validations") > last("updates"):
+        raise InputError(f"{where}.validations: this needs updates; otherwise every epoch ends with one")
+    if train.updates and train.updates < train.validations:
+        raise InputError(f"{where}: {train.updates} updates are too few for {train.validations} validations")
+    if train.keep_items and train.train_fraction < 1:
+        raise InputError(f"{where}: give keep_items or train_fraction, not both")
+    if train.decoupled_decay and not train.weight_decay:
+        raise InputError(f"{where}.decoupled_decay: give a weight_decay too")
+
+
+def _size(part: Part, model: str, where: str, pretrained: bool | None, varied: dict[str, Any]) -> Size:
+    values = presets.MODELS.get(model, {}) | part.models.get(model, {})
+    values.pop("train", None)
+    if str(values.get("architecture")) not in SIZES:
+        raise InputError(
+            f"{where}: there is no model {model!r}; use one of {', '.join(presets.MODELS)}, "
+            f"or define it under models: with an architecture ({', '.join(SIZES)})"
+        )
+    if pretrained is not None:
+        if values["architecture"] != "bert":
+            raise InputError(f"{where}.pretrained: only a BERT decoder can be pre-trained")
+        if "pretrained" in varied:
+            raise InputError(f"{where}.pretrained: model.pretrained is varied too; give one of them")
+        values["pretrained"] = pretrained
+    size: Any = validated(SIZES[values["architecture"]], values | varied, where)
+    return size
+
+
+def _given(settings: Settings) -> dict[str, Any]:
+    return settings.model_dump(exclude_unset=True)
+
+
+def _group(group: str, values: Point) -> dict[str, Any]:
+    return {key.removeprefix(f"{group}."): value for key, value in values.items() if key.startswith(f"{group}.")}
+
+
+def _merged(layers: list[dict[str, Any]]) -> dict[str, Any]:
+    return {key: value for layer in layers for key, value in layer.items()}

@@ -1,0 +1,94 @@
+"""Ready vectors for photos or sounds, from npz, safetensors or HDF5 files, or a folder of .npy files."""
+
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from safetensors import SafetensorError, safe_open
+
+from bertcap.data.files import files_under
+from bertcap.data.matching import match_names
+from bertcap.errors import InputError, listing
+from bertcap.system.progress import batches_of
+
+Arrays = Mapping[str, Callable[[], Any]]  # each is read when it is called
+FORMS = "an .npz, .safetensors or HDF5 file, or a folder of .npy files"
+
+
+def read_vectors(source: Path, corpus: pd.DataFrame, ids: list[str]) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield (id, (n, width) array). Items that the source lacks are an error before any is read."""
+    try:
+        with ExitStack() as stack:
+            arrays = _opened(source, stack)
+            if {"ids", "features"} <= arrays.keys():
+                arrays = _by_row(arrays, source)
+            names = {item: name for name, item in match_names(arrays, corpus).items()}
+            if absent := [item for item in ids if item not in names]:
+                raise InputError(
+                    f"{source} has no vectors for {len(absent):,} items: {listing(absent)}. "
+                    f"It holds {listing(arrays, 3) or 'no arrays'}"
+                )
+            for batch in batches_of(ids, 256, "vectors"):
+                yield from ((item, _rows(np.asarray(arrays[names[item]]()), item, source)) for item in batch)
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, SafetensorError) as error:
+        cause = "it holds Python objects, or is damaged" if "pickle" in str(error) else error
+        raise InputError(f"{source} cannot be read as {FORMS}: {cause}") from None
+
+
+def _opened(source: Path, stack: ExitStack) -> Arrays:
+    if source.is_dir():
+        names = (name for name in files_under(source) if name.lower().endswith(".npy"))
+        return {name[:-4]: partial(np.load, source / name, allow_pickle=False) for name in names}
+    suffix = source.suffix.lower()
+    if suffix == ".npz":
+        archive = stack.enter_context(np.lib.npyio.NpzFile(stack.enter_context(source.open("rb")), allow_pickle=False))
+        return {name: partial(archive.__getitem__, name) for name in archive}
+    if suffix == ".safetensors":
+        tensors = stack.enter_context(safe_open(source, "pt"))
+
+        def tensor(name: str) -> np.ndarray:
+            x = tensors.get_tensor(name)
+            return (x.float() if x.is_floating_point() else x).numpy()  # NumPy has no bfloat16
+
+        return {name: partial(tensor, name) for name in tensors.offset_keys()}
+    if suffix in (".h5", ".hdf5"):
+        import h5py
+
+        file, found = stack.enter_context(h5py.File(source, "r")), list[str]()
+        file.visititems(lambda name, node: found.append(name) if isinstance(node, h5py.Dataset) else None)
+        return {name: partial(file.__getitem__, name) for name in found}
+    raise InputError(f"{source} is not {FORMS}")
+
+
+def _by_row(arrays: Arrays, source: Path) -> Arrays:
+    """From the parallel arrays `ids` and `features`. If those are padded, `lengths` or `n_frames` says where."""
+    ids = [name.decode() if isinstance(name, bytes) else str(name) for name in np.ravel(arrays["ids"]()).tolist()]
+    features = arrays["features"]()
+    counts = arrays.get("lengths") or arrays.get("n_frames")
+    lengths = np.ravel(counts()).tolist() if counts else [None] * len(ids)
+    if features.ndim < 2 or not len(ids) == len(features) == len(lengths):
+        raise InputError(f"{source} has {len(ids):,} ids, but features of shape {features.shape}, or other lengths")
+    if twice := pd.Index(ids)[pd.Index(ids).duplicated()].tolist():
+        raise InputError(f"{source} has these ids more than once: {listing(twice)}")
+    if counts and features.ndim == 2:
+        raise InputError(f"{source} gives lengths, so its features should have the shape (items, rows, width)")
+
+    def item(row: int) -> np.ndarray:
+        return features[row][: lengths[row]]
+
+    return {name: partial(item, row) for row, name in enumerate(ids)}
+
+
+def _rows(array: np.ndarray, item: str, source: Path) -> np.ndarray:
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{source}: the vectors of {item!r} are not numbers")
+    if not array.size or not array.ndim or array.shape[:-2] not in ((), (1,)):
+        raise InputError(f"{source}: the vectors of {item!r} have shape {array.shape}, not (width,) or (rows, width)")
+    return array.reshape(-1, array.shape[-1])

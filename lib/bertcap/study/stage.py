@@ -1,0 +1,78 @@
+"""One execution of a notebook: what it computes, what it reads, and where it works."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from bertcap.config.settings import BertSize
+from bertcap.system.storage import digest
+
+KINDS = ("prepare", "augment", "train", "evaluate", "report")
+
+
+@dataclass(eq=False)
+class Stage:
+    kind: str
+    title: str
+    notebook: Path
+    work: Path
+    parameters: dict[str, Any]  # what it computes
+    inputs: dict[str, "Stage"] = field(default_factory=dict)  # earlier stages; the notebook is given their folders
+    sources: list[Path] = field(default_factory=list)  # files and folders that it reads, from outside the study
+    places: dict[str, Any] = field(default_factory=dict)  # parameters that only say where things are
+    facts: dict[str, Any] = field(default_factory=dict)  # about this machine; the result depends on them
+    given: list[Path] = field(default_factory=list)  # files of its own that it starts with, from an earlier execution
+    alone: bool = False  # every other stage waits for it, so it may take all the cores
+    keyed: dict[str, Any] = field(default_factory=dict)  # the parameters that are settings, as they count in its key
+    local: dict[str, dict[str, str]] = field(default_factory=dict)  # by parameter and setting: where its file was found
+    reads: dict[Path, list[str]] = field(
+        default_factory=dict
+    )  # for a folder of `sources`: only files of these patterns
+    scripts: list[Path] = field(default_factory=list)  # the user's Python files that it runs
+    claims: list[dict[str, Any]] = field(default_factory=list)  # those on its scores, as they stand before it runs
+
+    @cached_property
+    def key(self) -> str:
+        """Names what is computed, whatever the arm is called and wherever the project is: equal stages are one."""
+        inputs, counted = {name: stage.key for name, stage in self.inputs.items()}, self.parameters | self.keyed
+        portable, first = (f"{self.kind}-{digest([p, inputs])[:12]}" for p in (counted, self._with_local(counted)))
+        return first if (self.work / first).exists() else portable  # the first release counted absolute paths
+
+    @property
+    def located(self) -> dict[str, Any]:
+        """The parameters as the notebook gets them."""
+        return self._with_local(self.parameters)
+
+    def _with_local(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        return parameters | {name: parameters[name] | paths for name, paths in self.local.items()}
+
+    @property
+    def folder(self) -> Path:
+        return self.work / self.key
+
+    @property
+    def partial(self) -> Path:
+        """Where it runs. Only a stage that succeeds takes the place of `folder`."""
+        return self.work / f"{self.key}.partial"
+
+    @property
+    def shares_predictions(self) -> bool:
+        """Such stages take turns at one cache, so a second at the same time would mostly wait."""
+        return self.kind == "augment" and self.parameters["settings"]["method"] == "bert"
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.title}"
+
+
+def models_needed(stage: Stage) -> list[tuple[str, bool]]:
+    """The Hugging Face models or folders that a stage loads, and whether it needs their weights."""
+    given = stage.located
+    if stage.kind == "prepare" and not (stage.places["regions"] or given["features"]["vectors"]):
+        return [(name, True) for name in [given["features"]["backbone"]] if name]
+    if stage.kind == "augment" and given["settings"]["method"] == "bert":
+        return [(given["settings"]["model"], True)]
+    if stage.kind == "train" and given["size"]["architecture"] == "bert":
+        size = BertSize(**given["size"])
+        return [(size.source, size.pretrained)]
+    return []

@@ -1,0 +1,61 @@
+"""The version of each stored format, and how an earlier one is read (docs/development.md)."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from bertcap.errors import InputError
+
+Content = dict[str, Any]
+FORMATS = {
+    "audit": 1,
+    "augmented": 2,
+    "candidates": 1,
+    "captioner": 2,
+    "checkpoint": 2,
+    "corpus": 1,
+    "evaluation": 2,
+    "features": 2,
+    "grams": 1,
+    "record": 2,
+    "study": 2,
+    "training": 2,
+    "trial": 1,
+}
+
+
+class NewerFormat(InputError):
+    """The file is sound, but from a later release. It must not be rebuilt or overwritten."""
+
+
+def _record(record: Content) -> Content:
+    """Its hashes were taken by other rules, which `staleness` allows for."""
+    for stage in record.get("stages", {"own": record}).values():
+        stage["first_release"] = True
+    return record
+
+
+def _study(study: Content) -> Content:
+    """Its claims came before its runs, but no test of a published effect did."""
+    for arm in study["arms"]:
+        claims = study["claims"][arm["modality"]].values()
+        arm |= {"base": arm["name"], "point": {}, "search": None, "planned": [c | {"paper": None} for c in claims]}
+    return study
+
+
+# By kind and earlier version. In the other kinds, every file of version 1 is a valid one of version 2.
+MIGRATIONS: dict[tuple[str, int], Callable[[Content], Content]] = {("record", 1): _record, ("study", 1): _study}
+
+
+def check_format(version: object, kind: str, path: Path) -> int:
+    if not isinstance(version, int) or not 1 <= version <= FORMATS[kind]:
+        raise NewerFormat(
+            f"{path} is in {kind} format {version!r}, and this bertcap reads up to format {FORMATS[kind]}: upgrade it"
+        )
+    return version
+
+
+def migrated(content: Content, kind: str, version: object, path: Path) -> Content:
+    for earlier in range(check_format(version, kind, path), FORMATS[kind]):
+        content = MIGRATIONS.get((kind, earlier), dict)(content)
+    return content
