@@ -3,8 +3,10 @@
 python benchmarks/run.py speed      paired, repeated runs beside the usual tools
 python benchmarks/run.py models     each model's share of the matrix-product rate, and the GPU-hour estimate
 python benchmarks/run.py growth     time and peak memory at the usual size and at ten times it
-python benchmarks/run.py demo       the default study from nothing, then with nothing to redo
-python benchmarks/run.py            all four
+python benchmarks/run.py consensus  consensus decoding beside a beam search
+python benchmarks/run.py earlier    updates, a study of 40 runs and the demo, each beside an earlier commit
+python benchmarks/run.py demo       the demo alone, beside that commit
+python benchmarks/run.py            all of them
 """
 
 import argparse
@@ -16,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "lib"))
 
 from bertcap.study.machine import ALLOCATOR
 
-PARTS = ("speed", "models", "growth", "demo")
+PARTS = ("speed", "models", "growth", "consensus", "earlier")
 
 
 def main() -> None:
@@ -25,21 +27,25 @@ def main() -> None:
     parser.add_argument("--captions", type=Path, help="a caption file, such as COCO's; without it, generated captions")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--match", default="", help="only the rows whose function's name holds this")
+    parser.add_argument("--beside", default="3997880", metavar="COMMIT", help="for `earlier`: the first release")
     given = parser.parse_args()
+    if given.parts == ["demo"]:
+        given.parts, given.match = ["earlier"], "demo"
     if set(given.parts) - set(PARTS):
         parser.error(f"the parts are {', '.join(PARTS)}")
     if not ALLOCATOR.items() <= os.environ.items():  # as in a study's kernels, and the same for both sides of a pair
         os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | ALLOCATOR)
 
-    import demo_time
+    import consensus
+    import earlier
     import growth
     import model_rates
     import speed
     from workload import Workload
 
-    work = Workload(given.captions, given.repeats, given.match)
+    work = Workload(given.captions, given.repeats, given.match, given.beside)
     print(work.describe())
-    for name, part in zip(PARTS, (speed, model_rates, growth, demo_time), strict=True):
+    for name, part in zip(PARTS, (speed, model_rates, growth, consensus, earlier), strict=True):
         if name in given.parts or not given.parts:
             part.report(work)
 

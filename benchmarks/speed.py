@@ -18,6 +18,8 @@ from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
 from bertcap import augment, build_model, score, tokenize
+from bertcap.augmentation.edits import words_of
+from bertcap.augmentation.masked_lm import masked_lm
 from bertcap.augmentation.nlpaug_engine import library_augmenter
 from bertcap.config import presets
 from bertcap.config.settings import Augment, Train
@@ -50,10 +52,19 @@ def row(work: str, beside: str, unit: str, amount: int, times: list[list[float]]
 def augmentation(work: Workload) -> Rows:
     texts = [captions[0] for captions in work.items[:192]]
     library = library_augmenter(Augment(method="bert"), 32, "cpu")
-    times = work.seconds(
-        lambda: library.augment(texts), lambda: augment(texts, selection="count", draw="top_k", device="cpu")
+    theirs, exact, rounded = work.seconds(
+        lambda: library.augment(texts),
+        lambda: augment(texts, selection="count", draw="top_k", device="cpu"),
+        lambda: augment(texts, selection="count", draw="top_k", device="cpu", int8=True),
     )
-    yield row("BERT-base augmentation, p = 0.1, nothing cached", "nlpaug", "captions", len(texts), times, 2.5)
+    name = "BERT-base augmentation, p = 0.1, nothing cached"
+    yield row(name, "nlpaug", "captions", len(texts), [theirs, exact], 2.5)
+    words = [(own := words_of(text)[0])[n % len(own)] for n, text in enumerate(texts)]
+    models = (masked_lm("bert-base-uncased", "cpu", int8) for int8 in (False, True))
+    a, b = (torch.cat([probabilities for _, probabilities in lm.distributions(words, 64)]) for lm in models)
+    distance, same = (a - b).abs().sum(1) / 2, (a.argmax(1) == b.argmax(1)).float().mean()
+    name = f"In int8: total variation {distance.mean():.3f} (at most {distance.max():.2f}), same best word {same:.0%}"
+    yield row(name, "nlpaug", "captions", len(texts), [theirs, rounded], 10)
 
 
 @contextlib.contextmanager

@@ -25,8 +25,8 @@ from bertcap.training.vocabulary import Vocabulary, Words
 
 
 class Workload:
-    def __init__(self, file: Path | None, repeats: int, match: str = "") -> None:
-        self.file, self.repeats, self.match = file, repeats, match
+    def __init__(self, file: Path | None, repeats: int, match: str = "", beside: str = "") -> None:
+        self.file, self.repeats, self.match, self.beside = file, repeats, match, beside
         if file:
             self.items = [texts[:5] for texts in captions_by_item(read_captions(file)).values() if len(texts) >= 5]
         else:
@@ -45,6 +45,11 @@ class Workload:
             return " ".join(first[: len(first) // 2] + second[len(second) // 2 :])
 
         return self.items[:count] + [[spliced() for _ in range(5)] for _ in range(count - len(self.items))]
+
+    def save_corpus(self, path: Path) -> None:
+        """As many training items as Flickr8k has."""
+        rows = [(f"i{n}", "train", text) for n, texts in enumerate(self.references(6000)) for text in texts]
+        pd.DataFrame(rows, columns=["id", "split", "caption"]).to_csv(path, index=False)
 
     def words(self, size: int) -> Words:
         """The captions' vocabulary, filled up to a model's size."""

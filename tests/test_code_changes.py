@@ -3,6 +3,8 @@
 import ast
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -23,6 +25,13 @@ NOTEBOOKS = {path.name[:2]: path for path in sorted(HOME.glob("notebooks/0[1-6]*
         ("models/xlan.py", "CELU_ALPHA = 1.3", "CELU_ALPHA = 1", {"03", "04", "05"}),
         ("data/captions.py", '"comment")', '"remark")', {"01", "02"}),
         ("augmentation/synonyms.py", "+ 0.5", "+ 1", {"02"}),
+        ("training/loop.py", "lower the learning rate", "try a lower rate", set()),
+        ("data/captions.py", "no header names both", "the header lacks", set()),
+        ("training/loop.py", "validating{last}", "checking{last}", set()),
+        ("config/settings.py", "    scst_epochs:", "    novel: int = 0\n    scst_epochs:", set()),
+        ("config/settings.py", "self.width % (2 * self.heads)", "self.width % self.heads", set()),
+        ("config/settings.py", "self.tokenizer or self.checkpoint", "self.checkpoint", {"03", "04", "05"}),
+        ("training/schedules.py", "import math\n", "import math\nsetattr(math, 'pi', 3)\n", {"03", "04"}),
         ("study/console.py", "LOG_SECONDS = 30", "LOG_SECONDS = 3", set()),
     ],
 )
@@ -50,15 +59,58 @@ def test_only_a_notebooks_working_cells_count(tmp_path, old, new, counts):
     assert (code_used(tmp_path / original.name) != code_used(original)) == counts
 
 
-@pytest.mark.parametrize("package", ["data", "models", "metrics"])
-def test_the_base_packages_import_no_other(package):
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "%time x = 1",
+        "%%time\nx = 1",
+        "if True:\n    %timeit -n 3 x = 1",
+        "%env RATE=1",
+        "x = !echo 1",
+        "%%bash\necho 1",
+        "import mine",
+        "from mine import value",
+        "import sys\nsys.path.append('more')\nimport further",
+        "from package.inner import value",
+        "%run mine.py",
+    ],
+)
+def test_magics_and_a_users_modules_count(tmp_path, monkeypatch, cell):
+    def code(number):
+        files = {"mine.py": "import deeper", "package/inner.py": "from . import leaf"}
+        for name, text in (
+            files | dict.fromkeys(["deeper.py", "more/further.py", "package/leaf.py"], f"x = {number}")
+        ).items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(text)
+        cells = [{"cell_type": "code", "metadata": {}, "source": cell.replace("1", str(number))}]
+        (tmp_path / "n.ipynb").write_text(json.dumps({"cells": cells}))
+        code_used.cache_clear()
+        return code_used(tmp_path / "n.ipynb")
+
+    monkeypatch.chdir(tmp_path)
+    assert code(1) == code(1) != code(2)
+
+
+def imports_of(package):
     nodes = [node for path in (PACKAGE / package).glob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
-    imported = {
-        node.module.split(".")[1]
-        for node in nodes
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("bertcap.")
-    }
-    assert {name for name in imported if (PACKAGE / name).is_dir()} <= {package, "config", "system"}
+    plain = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    return plain | {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+
+
+def test_a_package_imports_only_those_before_it():
+    order = "system config data metrics models features augmentation training trained analysis report study".split()
+    assert sorted(order) == sorted(path.parent.name for path in PACKAGE.glob("*/__init__.py"))
+    for number, package in enumerate(order):
+        imported = {name.split(".")[1] for name in imports_of(package) if name.startswith("bertcap.")}
+        assert imported.isdisjoint(order[number + 1 :]), package
+
+
+@pytest.mark.parametrize(("package", "library"), [("config", "torch"), ("study", "torch"), ("analysis", "matplotlib")])
+def test_the_light_packages_stay_light(package, library):
+    modules = [f"bertcap.{package}.{path.stem}" for path in (PACKAGE / package).glob("[!_]*.py")]
+    check = f"import sys, {', '.join(modules)}; assert {library!r} not in sys.modules"
+    subprocess.run([sys.executable, "-c", check], cwd=PACKAGE.parent, check=True)
 
 
 @pytest.mark.parametrize("path", sorted(HOME.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)

@@ -228,21 +228,21 @@ def test_the_runs_that_have_finished_can_be_recorded_and_reported(copy, monkeypa
 
 
 def test_interrupted_twice_and_restarted_at_once_it_gives_the_same_scores(smoke, copy):
-    trained, children, seen = forget_training(copy), [], None
+    trained, children = forget_training(copy), []
     checkpoint = trained.with_suffix(".partial") / "checkpoint.safetensors"
     for stop in (signal.SIGKILL, signal.SIGINT):
         with subprocess.Popen(
             [*COMMAND, "smoke"], cwd=copy.parents[1], stdout=subprocess.DEVNULL, preexec_fn=heed_ctrl_c
         ) as process:
             if stop == signal.SIGKILL:
-                seen = wait_for(checkpoint.exists)
+                wait_for(checkpoint.exists)
             else:  # once its own kernel runs, which must have waited for the orphan to end
                 wait_for(partial(children_of, process))
                 assert not alive(children)
             children += psutil.Process(process.pid).children(recursive=True)
             process.send_signal(stop)
             assert process.wait(60) == (130 if stop == signal.SIGINT else -signal.SIGKILL)
-    assert seen
+    assert checkpoint.exists()
     assert "interrupted earlier" in bertcap(copy.parents[1], "smoke")
     assert not alive(children)
     assert (copy / "scores.csv").read_text() == (smoke / "scores.csv").read_text()

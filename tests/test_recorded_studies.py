@@ -9,6 +9,7 @@ from bertcap.analysis.claims import judge
 from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME
 from bertcap.config.reader import load_study
+from bertcap.config.sweeps import resolve_claims
 from bertcap.report import tables, verdicts
 
 RECORDED = [name for name in ("demo", "esc10", "flickr8k") if (HOME / "results" / name / "study.json").exists()]
@@ -40,7 +41,7 @@ def test_the_scores_and_verdicts_follow_from_the_runs(study):
 
 def test_the_study_file_still_has_the_settings_and_claims_that_were_run(study):
     stated, arms = load_study(HOME / f"params/{study.name}.yml")
-    assert {modality: part.claims for modality, part in stated.parts.items()} == study.claims
+    assert resolve_claims(stated) == study.claims
     assert [(arm.name, list(arm.seeds)) for arm in arms] == [(arm.name, arm.seeds) for arm in study.all_arms]
     for now, then in zip(arms, study.all_arms, strict=True):
         for key in ("size", "augment", "train"):
@@ -67,3 +68,10 @@ def test_a_shorter_schedule_is_nobodys_twin_and_has_its_own_colour():
     ]
     colours = [arm.colour for arm in tables.decoders(esc10, pretrained=True)]
     assert len(set(colours)) == len(colours) == 6
+
+
+def test_flickr8k_rules_out_the_papers_gain_and_keeps_its_planned_verdict():
+    first = judge(Results(HOME / "results/flickr8k"))[0]
+    assert (first.verdict, first.published_effect) == ("inconclusive", "ruled out")
+    assert first.paper_p < 1e-4
+    assert (first.came_late(), first.came_late("paper")) == (False, True)

@@ -125,6 +125,36 @@ def test_a_failure_is_named_spares_the_others_and_keeps_the_last_good_result(run
     assert weights() == ["data", "datadata"]
 
 
+def test_force_does_not_resume_and_a_failed_try_otherwise_does(run):
+    count = "mark = Path(output, 'tries'); mark.write_text(mark.read_text() + '|' if mark.exists() else '|'); 1 / 0"
+    write_notebook("03", count)
+    tries = []
+    for flags in ([], [], ["--force"]):
+        assert run("--set", "arms=one", *flags)[0] == 1
+        tries.append(next(Path().rglob("tries")).read_text())
+    assert tries == ["|", "||", "|"]
+
+
+def test_a_changed_default_of_a_setting_outside_the_key_reruns_the_stage(run):
+    assert run("--set", "arms=one")[0] == 0
+    (path,) = Path("results/s/work").glob("train-*/record.json")
+    record = json.loads(path.read_text())
+    del record["parameters"]["settings"]["hide_words"]  # as if the setting were new
+    path.write_text(json.dumps(record))
+    assert run("--set", "arms=one") == (0, [])
+    record["parameters"]["settings"]["hide_words"] = 0.5
+    path.write_text(json.dumps(record))
+    assert run("--set", "arms=one") == (0, ["03"])
+
+
+def test_a_kernel_inherits_nothing_from_the_one_before(run):
+    write_notebook(
+        "03",
+        "import json, os\nassert not hasattr(json, 'm') and 'M' not in os.environ\njson.m = os.environ['M'] = 'x'",
+    )
+    assert run("--jobs", "1") == (0, ["01", "03", "03"])
+
+
 def test_runs_go_seed_by_seed(run):
     write_notebook("03", "open('order.txt', 'a').write(f\"{seed}{settings['epochs']} \")")
     assert run("--set", "seeds=[5, 3, 4]", "--jobs", "1")[0] == 0

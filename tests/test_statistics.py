@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bertcap.analysis.claims import before_self_critical, judge
+from bertcap.analysis.claims import before_self_critical, judge, withdrawn
 from bertcap.analysis.intervals import holm, paired_difference, run_variance
 from bertcap.analysis.results import Arm
 from bertcap.config.locations import HOME
@@ -215,3 +215,73 @@ def test_intervals_cover_the_truth_and_a_detectable_effect_is_detected(noise, se
     assert 0.94 < np.mean([abs(one.mean) < one.reach() for one in found]) < 0.995
     effect = np.sqrt(np.mean([one.detectable(0.05) ** 2 for one in found]))
     assert 0.7 < np.mean([one.mean + effect > one.reach() for one in found]) < 0.92
+
+
+def test_a_margin_can_end_a_claim_as_no_effect_and_an_estimate_is_not_counted(arms):
+    same, high = {"arm": "same", "over": "low"}, {"arm": "high", "over": "low"}
+    findings = judged(
+        arms, same | {"margin": 6}, same | {"margin": 0.5}, high | {"margin": 6}, high | {"primary": False}
+    )
+    assert [f.verdict for f in findings] == ["no effect beyond ±6", "inconclusive", "supported", "estimate"]
+    assert findings[2].adjusted_p == pytest.approx(3 * findings[2].p)
+    assert (findings[3].p, findings[3].difference) == (None, findings[2].difference)
+
+
+def test_with_seed_noise_alone_no_effect_is_the_larger_of_two_one_sided_t_tests_doubled():
+    by_seed = np.array([0.3, -0.2, 0.6, 0.1])
+    sides = [
+        stats.ttest_1samp(by_seed, bound, alternative=side).pvalue for bound, side in ((1, "less"), (-1, "greater"))
+    ]
+    assert paired_difference(np.tile(by_seed[:, None], 9)).p_within(1) == pytest.approx(2 * max(sides))
+
+
+def test_a_claim_stays_in_the_count_until_both_its_tests_are_done():
+    assert holm([0.001, 0.5, 0.02], "aab") == pytest.approx([0.002, 0.5, 0.04])
+
+
+def test_a_published_effect_is_ruled_out_exceeded_or_neither(arms):
+    findings = judged(arms, *({"arm": "high", "over": "low", "paper": paper} for paper in (30, -5, 1, 10, None)))
+    assert [f.published_effect for f in findings] == ["ruled out", "ruled out", "exceeded", "not ruled out", None]
+
+
+def test_sides_that_are_the_same_runs_have_no_difference(arms):
+    twins = [arm(name, [], 3, augment="low") for name in "abc"]
+    for twin in twins:
+        twin.runs = arms[0].runs
+    (finding,) = judged(arms + twins, {"arm": ["a", "b", "c"], "over": "low"})
+    assert (finding.verdict, finding.difference.mean) == ("no difference", 0)
+
+
+def test_a_claim_is_late_only_if_every_one_of_its_arms_was_scored_without_it(arms):
+    low, _, high = arms
+    claim = {"says": "", "arm": "high", "over": "low"}
+    low.planned, high.planned = [], [claim | {"says": "other words"}]
+    as_planned, with_margin = (judged(arms, Claim(**claim | more))[0] for more in ({}, {"margin": 2}))
+    assert (as_planned.came_late(), with_margin.came_late()) == (False, True)
+    assert withdrawn(SimpleNamespace(all_arms=arms, claims={"image": {"1": with_margin.claim}})) == ["other words"]
+
+
+TRUTHS = {  # six claims' true differences, in margins
+    "none": [0] * 6,
+    "at the margin": [1, -1] * 3,
+    "mixed": [0, 0, 1, 1, 5, 0.5],
+}
+
+
+@pytest.mark.parametrize("truth", TRUTHS)
+@pytest.mark.parametrize("noise", ["seeds", "items", "both"])
+def test_verdicts_with_margins_and_on_published_effects_are_wrong_in_one_study_in_twenty_at_most(noise, truth):
+    """Each claim's published effect is its true difference, so ruling it out is always wrong."""
+    rng, margin, trials, wrong, ruled_out, decided = np.random.default_rng(0), 14, 200, 0, 0, 0
+    gains = {f"a{n}": margin * share for n, share in enumerate(TRUTHS[truth])}
+    claims = [Claim(says="", arm=name, over=f"b{name}", margin=margin, paper=gain) for name, gain in gains.items()]
+    seeds = dict.fromkeys([*gains, *(f"b{name}" for name in gains)], 8)
+    for _ in range(trials):
+        scores = simulated(rng, seeds, NOISE[noise], gain=gains)
+        findings = judged([arm(name, scores[name], size=name) for name in seeds], *claims)
+        untrue = [{"supported": g <= 0, "contradicted": g >= 0, "no effect": abs(g) >= margin} for g in gains.values()]
+        wrong += any(kinds.get(finding.outcome) for kinds, finding in zip(untrue, findings, strict=True))
+        ruled_out += any(finding.published_effect != "not ruled out" for finding in findings)
+        decided += any(finding.outcome != "inconclusive" for finding in findings)
+    print(f"{noise}, {truth}: {wrong / trials:.1%} wrong verdicts, {ruled_out / trials:.1%} on the published effects")
+    assert max(wrong, ruled_out) <= stats.binom.ppf(0.95, trials, 0.05) < decided

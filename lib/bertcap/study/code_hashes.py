@@ -128,7 +128,7 @@ def _parsed(text: str | bytes, path: Path) -> Source:
 def _as_python(cell: str) -> str:
     """`%time f()` is `f()`. Any other magic counts as its text, and so does a cell in another language."""
     if re.match(r"\s*%%(?!time|capture)", cell):
-        return repr(cell)
+        return f"magic({cell!r})"
     return MAGIC.sub(lambda line: line[1] + (line[2] if line[3] is None else f"magic({line[3]!r})"), cell)
 
 

@@ -181,7 +181,7 @@ class Plan:
         tried = "".join(f", {key} {value}" for key, value in arm.chosen.values.items()) if trial and arm.chosen else ""
         title, inputs = f"{arm.modality} {arm.name}{tried}, seed {seed}", {"prepared": self.prepared[arm.modality]}
         if arm.augment.method != "none":
-            inputs["augmented"] = self._augment(arm, seed, title)
+            inputs["augmented"] = self._augment(arm, seed, f"{arm.modality} {arm.name}, seed {seed}")
         settings = {"size": arm.size, "settings": arm.train, "seed": seed}
         number = "03" if arm.modality == "image" else "04"
         return self._add("train", title, number, settings, inputs=inputs, places=self._cache)

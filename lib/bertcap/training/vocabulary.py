@@ -109,7 +109,8 @@ class Pieces:
         return tokenize(self.decode(ids))
 
     def decode(self, ids: Iterable[int]) -> str:
-        pieces = [self._theirs(n) for n in ids if n not in self.special[:3]]
+        silent = self.special[:3]
+        pieces = [self._theirs(n) for n in ids if n not in silent]
         text = self.tokenizer.decode(pieces, skip_special_tokens=False)
         return rejoin(" ".join(text.replace("[UNK]", UNKNOWN).removeprefix("##").split()))
 

@@ -1,0 +1,99 @@
+"""The seeds that a claim needs, the warnings on searches and schedules, and what the curves plot."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from bertcap.analysis.arms import Tried
+from bertcap.analysis.intervals import Variance, paired_difference
+from bertcap.analysis.planning import Noise, noise_of, outlooks
+from bertcap.analysis.schedules import edges, training_state
+from bertcap.report import curves, style
+from test_statistics import arm, judged
+
+
+def differences(rng, seeds, items, of_seed=1.5, of_item=8, of_cell=40):
+    return rng.normal(0, of_seed, (seeds, 1)) + rng.normal(0, of_item, items) + rng.normal(0, of_cell, (seeds, items))
+
+
+def test_with_seed_noise_alone_the_count_is_the_t_tests():
+    def power(seeds):
+        return stats.nct.sf(stats.t.isf(0.025, seeds - 1), seeds - 1, 0.5 * seeds**0.5)
+
+    assert (
+        Noise(4, Variance(0, 99)).seeds_for(1, 0.05)
+        == next(seeds for seeds in range(3, 99) if power(seeds) >= 0.8)
+        == 34
+    )
+
+
+def test_the_planned_seeds_decide_a_margin_four_times_in_five_whichever_way_it_falls():
+    rng, margin, alpha = np.random.default_rng(0), 3, 0.05 / 6
+    noise = noise_of(differences(rng, 200, 250), 500)  # from half as many items as the test has
+    assert (noise.one_seed, noise.items.value) == pytest.approx((1.5**2 + 40**2 / 500, 8**2 / 500), rel=0.25)
+    seeds = noise.seeds_for(margin, alpha, margin=True)
+    studies = [paired_difference(differences(rng, seeds, 500)) for _ in range(400)]
+    assert 0.72 < np.mean([study.p_within(margin) <= alpha for study in studies]) < 0.9
+    assert np.mean([study.p_value(-margin) <= alpha for study in studies]) > 0.8
+
+
+def outlook(table, tuned=False):
+    arms = [arm("a", table), arm("b", np.zeros_like(table))]
+    for one in arms if tuned else []:
+        trials = {seed: {"items": run["phases"]["xe"]["items"]["CIDEr"]} for seed, run in one.runs.items()}
+        one.search, one.runs = [Tried({}, trials, True)], {}
+    findings = judged(arms, {"arm": "a", "over": "b", "margin": 1.5})
+    (found,) = outlooks(SimpleNamespace(item_count=lambda *_: table.shape[1]), findings)
+    return found
+
+
+def test_an_open_claim_says_whether_seeds_or_items_are_the_limit():
+    rng = np.random.default_rng(1)
+    noisy_seeds, few_items = differences(rng, 5, 1000, 3, 0, 5), differences(rng, 5, 40, 0, 20, 5)
+    first, second = outlook(noisy_seeds), outlook(few_items)
+    assert (first.limit, first.seeds > 10, second.limit, second.seeds) == ("seeds", True, "items", None)
+    before_any_run = outlook(noisy_seeds, tuned=True)
+    assert (before_any_run.basis, before_any_run.seeds) == ("tuning", first.seeds)
+
+
+@pytest.mark.parametrize(
+    ("values", "best", "expected"),
+    [
+        ([1, 2, 4], 4, "highest"),
+        ([1, 2, 4], 1, "lowest"),
+        ([1, 2, 4], 2, None),
+        ([0, 0.1], 0, None),
+        (["a", "b"], "b", None),
+    ],
+)
+def test_a_best_value_at_the_edge_is_named(values, best, expected):
+    searched = arm("a", [])
+    searched.search = [Tried({"key": value}, {}, value == best) for value in values]
+    assert edges(searched).get("key") == expected
+
+
+@pytest.mark.parametrize(
+    ("train", "val", "cider", "expected"),
+    [
+        ([4, 3.4, 3.1], [3.6, 3.2, 3.1], [10, 20, 25], "under-trained"),
+        ([3, 2, 1], [2.8, 2.9, 3.3], [40, 38, 35], "over-trained"),
+        ([3, 2.4, 2.1], [2.9, 2.6, 2.6], [40, 48, 49], None),
+    ],
+)
+def test_a_baselines_curves_show_a_wrong_length(train, val, cider, expected):
+    history = pd.DataFrame({"phase": "xe", "epoch": [1, 2, 3], "train_loss": train, "val_loss": val, "CIDEr": cider})
+    baseline = arm("a", np.zeros((2, 2)), history=history.to_dict("records"))
+    baseline.train = {"patience": None, "updates": None}
+    assert training_state(baseline) == expected
+
+
+def test_curves_never_average_the_two_phases():
+    rows = [(0, "xe", 1, 10), (0, "scst", 2, 90), (1, "xe", 1, 20), (1, "xe", 2, 30), (1, "scst", 3, 70)]
+    history = pd.DataFrame(rows, columns=["seed", "phase", "epoch", "CIDEr"]).eval("updates = 100 * epoch")
+    axes = style.new_figure(3, 3).subplots()
+    line = curves._draw(axes, history, "updates", "CIDEr", color="black")
+    assert line.get_xydata().tolist() == [[100, 15], [200, 30], [300, 80]]
+    assert axes.lines[-1].get_xydata().tolist() == [[200, 30]]  # the mark where the phases meet

@@ -1,0 +1,185 @@
+"""A setting is obeyed or refused, never ignored: in an arm, with --set, in a search and in a sweep."""
+
+import json
+from typing import Literal, get_args, get_origin
+
+import pytest
+
+from bertcap import InputError
+from bertcap.augmentation.copies import make_copies
+from bertcap.config.arms import READS
+from bertcap.config.keys import keyed
+from bertcap.config.locations import HOME
+from bertcap.config.reader import load_study
+from bertcap.config.settings import SIZES, Augment, Method, Settings, Train
+from bertcap.config.sweeps import resolve_claims
+from bertcap.models.build import new_captioner
+from bertcap.study.runner import Request, make_plan
+
+STUDY = """
+seeds: [0, 1, 2]
+image:
+  data: {layout: scenes, items: [8, 2, 2]}
+  train: {updates: 100, schedule: one_cycle}
+  tune: {train.updates: [50, 100]}
+  sweep: {train.keep_items: [4, null]}
+  arms:
+    none:
+    bert: {augment: {method: bert, fresh: true}, tune: {augment.p: [0.1, 0.3]}}
+    two: {train: {keep_captions: 2}, at: {train.keep_items: 4}}
+  claims:
+    1: {says: a, arm: bert, over: none, margin: 1.5, at: {train.keep_items: 4}}
+    2: {says: b, arm: two, over: none}
+"""
+
+
+def loaded(tmp_path, text=STUDY, *overrides):
+    (tmp_path / "s.yml").write_text(text)
+    study, arms = load_study(tmp_path / "s.yml", overrides)
+    return study, {arm.name: arm for arm in arms}
+
+
+def two_values(kind, name):
+    """The setting's default, and another valid value."""
+    field = kind.model_fields[name]
+    if get_origin(field.annotation) is Literal:
+        return field.default, next(value for value in get_args(field.annotation) if value != field.default)
+    if isinstance(field.default, bool):
+        return field.default, not field.default
+    special = {"betas": [0.5, 0.5], "beams": [2], "model": "other", "thesaurus": "other", "width": 128, "heads": 4}
+    special |= {"checkpoint": "other", "tokenizer": "other", "clip_value": 0.25, "scst_clip_value": 0.25}
+    return field.default, special.get(name, 0.25 if isinstance(field.default, float) else 7)
+
+
+def keys(tmp_path, section):
+    study = {"image": {"data": {"layout": "scenes", "items": [8, 2, 2]}, **section}}
+    (tmp_path / "s.yml").write_text(json.dumps(study))
+    return [run.train.key for run in make_plan(Request(tmp_path / "s.yml")).runs]
+
+
+@pytest.mark.parametrize("name", Train.model_fields)
+def test_an_arm_can_change_any_training_setting_even_back_to_its_default(tmp_path, name):
+    default, other = two_values(Train, name)
+    needs = {"validations": {"updates": 50}, "decoupled_decay": {"weight_decay": 0.1}}.get(name, {})
+    section = {"model": "xlan", "models": {"xlan": {"train": needs | {name: other}}}}
+    first, second = keys(tmp_path, section | {"arms": {"a": None, "b": {"train": {name: default}}}})
+    assert first != second
+
+
+@pytest.mark.parametrize(
+    ("method", "name"), [(method, name) for method, names in READS.items() for name in sorted(names)]
+)
+def test_an_arm_can_change_any_setting_that_its_augmenter_reads(tmp_path, method, name):
+    default, other = {"file": ("a", "b"), "function": ("a.py:f", "a.py:g")}.get(name) or two_values(Augment, name)
+    shared = {"method": method, "file": "a", "function": "a.py:f", name: other}
+    assert len(set(keys(tmp_path, {"augment": shared, "arms": {"a": None, "b": {"augment": {name: default}}}}))) == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [(kind, name) for kind, size in SIZES.items() for name in size.model_fields if name != "architecture"],
+)
+def test_any_size_changes_the_key(tmp_path, kind, name):
+    base = {"architecture": kind} | ({"checkpoint": "some"} if kind == "bert" else {})
+    models = {"a": base, "b": base | {name: two_values(SIZES[kind], name)[1]}}
+    assert len(set(keys(tmp_path, {"models": models, "arms": {"a": {"model": "a"}, "b": {"model": "b"}}}))) == 2
+
+
+def test_a_new_setting_at_its_default_leaves_the_key():
+    later = type("Train", (Train,), {"__annotations__": {"novel": int}, "novel": 3})
+    assert keyed(later()) == keyed(Train()) != keyed(later(novel=4))
+
+
+def test_a_new_method_or_size_has_no_silent_last_branch():
+    assert set(READS) == set(get_args(Method))
+    assert set(Augment.model_fields) == {"method"}.union(*READS.values())
+    with pytest.raises(AssertionError, match="unreachable"):
+        list(make_copies(["a dog"], Augment.model_construct(method="novel"), 0))
+    with pytest.raises(AssertionError, match="unreachable"):
+        new_captioner(Settings(), 10, 10)
+
+
+def test_set_reaches_every_arms_augmenter_and_takes_lists_without_brackets():
+    overrides = ["augment.p=0.25", "seeds=0,1,2", "train.beams=1,3", "train.updates=50"]
+    arms = load_study(HOME / "params/flickr8k.yml", overrides)[1]
+    assert {arm.augment.p for arm in arms if arm.augment.method in ("bert", "synonym")} == {0.25}
+    assert {(arm.seeds, arm.train.beams, arm.train.updates) for arm in arms} == {((0, 1, 2), (1, 3), 50)}
+
+
+def test_every_arm_gets_the_search_at_every_point(tmp_path):
+    study, arms = loaded(tmp_path)
+    assert {name: (arm.train.keep_items, len(arm.candidates)) for name, arm in arms.items()} == {
+        "none@4": (4, 2),
+        "bert@4": (4, 4),
+        "two@4": (4, 2),
+        "none@all": (None, 2),
+        "bert@all": (None, 4),
+    }
+    assert [(c.train.updates, c.augment.p) for c in arms["bert@4"].candidates] == [
+        (50, 0.1),
+        (50, 0.3),
+        (100, 0.1),
+        (100, 0.3),
+    ]
+    assert {name: (claim.arm, claim.primary) for name, claim in resolve_claims(study)["image"].items()} == {
+        "1@4": (("bert@4",), True),
+        "1@all": (("bert@all",), False),
+        "2@4": (("two@4",), True),
+    }
+
+
+def test_a_listed_point_may_have_a_search_of_its_own(tmp_path):
+    points = "[{train.keep_items: 4}, {train.keep_items: 8, tune: {train.updates: [200, 400, 800]}}]"
+    arms = loaded(tmp_path, STUDY.replace("{train.keep_items: [4, null]}", points))[1]
+    assert [[c.train.updates for c in arms[name].candidates] for name in ("none@4", "none@8")] == [
+        [50, 100],
+        [200, 400, 800],
+    ]
+
+
+def test_set_replaces_a_search_or_changes_it(tmp_path):
+    fixed = loaded(tmp_path, STUDY, "train.updates=7", "augment.p=0.2")[1].values()
+    assert {(arm.train.updates, arm.candidates) for arm in fixed} == {(7, ())}
+    wider = loaded(tmp_path, STUDY, "tune.train.updates=10,20,30")[1]["none@4"]
+    assert [candidate.train.updates for candidate in wider.candidates] == [10, 20, 30]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("{train.updates: [50", "{train.updats: [50", r"did you mean .*train\.updates"),
+        ("{train.updates: [50", "{features.grid: [50", "take keys such as train.lr"),
+        ("[50, 100]", "[50, -1]", "greater than or equal to 1"),
+        ("[50, 100]", "[]", "at least 1 item"),
+        ("[50, 100]", str(list(range(10, 5000))), "past the limit"),
+        ("[4, null]", "4", "should be a list"),
+        ("[4, null]", "[4, 4]", "stands twice"),
+        ("{train.updates: [50, 100]}", "{train.keep_items: [1, 2]}", "both swept and tuned"),
+        ("{train.updates: [50, 100]}", "{augment.q: [0.1, 0.2]}", "no arm's method reads it"),
+        ("augment.p", "augment.q", "the method bert does not read augment.q"),
+        ("method: bert", "method: repeat", "does not read augment"),
+        ("method: bert", "method: file", "needs `file:`"),
+        ("fresh: true", "fresh: true, draw: full", "need draw: top_k"),
+        ("keep_captions: 2", "updates: 2", "searched for every arm"),
+        ("none:", "none: {train: {keep_items: 2}}", "the sweep would not change it"),
+        ("keep_captions: 2", "train_fraction: 0.5", "keep_items or train_fraction"),
+        ("keep_captions: 2", "decoupled_decay: true", "give a weight_decay"),
+        ("at: {train.keep_items: 4}}\n  claims", "at: {train.keep_items: 5}}\n  claims", "no point of the sweep"),
+        ("margin: 1.5", "margin: 1.5, less_than: 1", "not both"),
+        ("seeds: [0, 1, 2]", "seeds: [0, 100]", "give the search other seeds"),
+        ("  train: {", "  features: {vectors: v.npz, grid: 2}\n  train: {", "leave out grid"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_what_cannot_be_obeyed_is_refused(tmp_path, old, new, message):
+    assert old in STUDY
+    with pytest.raises(InputError, match=message):
+        loaded(tmp_path, STUDY.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("train", "message"), [("updates: 9, epochs: 2", "place of epochs"), ("validations: 2", "needs updates")]
+)
+def test_a_length_that_would_be_ignored_is_refused(tmp_path, train, message):
+    with pytest.raises(InputError, match=message):
+        loaded(tmp_path, f"image: {{data: {{layout: scenes, items: [8, 2, 2]}}, train: {{{train}}}, arms: {{a: }}}}")
