@@ -89,11 +89,12 @@ def test_the_decoded_caption_is_the_brute_force_choice_in_any_batch(tmp_path):
     settings, captions, validate = toy_task(tmp_path, decode="consensus", consensus_samples=6, consensus_top_k=3)
     vocabulary, items = validate.vocabulary, captions.inputs.arrays(captions.ids)
     model, training = toy_model("m2", len(vocabulary)), [[text.split()] for text in SENTENCES]
+    special = vocabulary.special._replace(banned=(0, 1, 2))
     together = decode_tokens(model, vocabulary, items, settings, [2], validate.weights)[2]
     for item, chosen in zip(map(torch.tensor, items), together, strict=True):
         memory = model.encode(item[None], torch.ones(1, len(item), dtype=torch.bool))
-        samples = list(plain_samples(model, item, vocabulary.special, 6, 10, 3, 0.8))
-        candidates = beam_search(model, memory, vocabulary.special, 2, 10, all_beams=True)[0].tolist() + samples
+        samples = list(plain_samples(model, item, special, 6, 10, 3, 0.8))
+        candidates = beam_search(model, memory, special, 2, 10, all_beams=True)[0].tolist() + samples
         scores = []
         for tokens in candidates:
             others = list(samples)
@@ -101,3 +102,14 @@ def test_the_decoded_caption_is_the_brute_force_choice_in_any_batch(tmp_path):
                 others.remove(tokens)
             scores.append(round(cider(vocabulary.words(tokens), list(map(vocabulary.words, others)), training), 9))
         assert chosen == candidates[np.argmax(scores)]
+
+
+def test_the_unknown_token_is_never_the_consensus(tmp_path):
+    """It has no match in any reference, yet would weigh as the rarest of words."""
+    settings, captions, validate = toy_task(tmp_path, decode="consensus")
+    model = toy_model("aoanet", len(validate.vocabulary))
+    model.output.bias.data[0] = 9
+    found = decode_tokens(
+        model, validate.vocabulary, captions.inputs.arrays(captions.ids), settings, [2], validate.weights
+    )
+    assert 0 not in np.ravel(found[2])

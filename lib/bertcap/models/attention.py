@@ -19,7 +19,10 @@ def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, p: float = 0.0, probe:
     """softmax(qkᵀ/√d)·v for (B, h, ·, d) inputs, with heads joined: (B, Q, h·d). `p` drops weights."""
     watching = probe is not None and probe.seen is not None
     # The fused CPU kernel has no dropout, and in bf16 its backward pass is ten times slower than this.
-    if watching or (q.is_cpu and (p or (q.requires_grad and q.dtype == torch.bfloat16))):
+    # It is also the slower for many queries on a few keys.
+    if watching or (
+        q.is_cpu and (p or (q.requires_grad and q.dtype == torch.bfloat16) or k.shape[2] < 16 <= q.shape[2])
+    ):
         # Keys run down the columns: along rows as short as these, softmax is not vectorised, and ten times slower.
         hidden = torch.where(mask, 0.0, -torch.inf).mT
         weights = torch.add(hidden, k @ q.mT, alpha=q.shape[-1] ** -0.5).softmax(-2).to(v.dtype).mT
@@ -55,7 +58,20 @@ class Pass:
         keys, values = self.state.per_item[2 * layer : 2 * layer + 2]
         keys[:, :, end - beams : end], values[:, :, end - beams : end] = k, v
         visible = self.state.per_beam[0][:, None, :, :end]
+        if self.slots.index is not None and not p:
+            return self._over_ancestors(qkv.chunk(3, -1)[0], keys, values, visible[:, 0])
         return self.slots.pack(attend(q, keys[:, :, :end], values[:, :, :end], visible, p)[:, :, None])
+
+    def _over_ancestors(self, q: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> Tensor:
+        """Among many samples each sees one cached row in K, so fetching those costs less than masking the rest."""
+        items, beams, _ = self.slots.shape
+        _, heads, room, width = keys.shape
+        places = self.slots.pack(visible[:, :, None]).nonzero()[:, 1].view(len(q), -1, 1)  # (n, steps, 1)
+        item = self.slots.pack(torch.arange(items, device=q.device).view(-1, 1, 1).expand(-1, beams, 1))
+        rows = ((item.view(-1, 1, 1) * heads + torch.arange(heads, device=q.device)) * room + places).flatten()
+        k, v = (x.view(-1, width).index_select(0, rows).view(len(q), -1, heads, width) for x in (keys, values))
+        weights = ((k * q.view(-1, 1, heads, width)).sum(-1) * width**-0.5).softmax(1)  # (n, steps, h)
+        return (v * weights[..., None].to(v.dtype)).sum(1).flatten(1)
 
     def cross_attention(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor, p: float, probe: Probe) -> Tensor:
         """Packed queries against their item's (B, levels·h, N, d) keys: (n, levels·width)."""

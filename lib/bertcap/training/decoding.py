@@ -40,9 +40,9 @@ def decode_tokens(
     """For each beam width, every item's caption as token ids. An item is encoded and sampled once for all widths."""
     model.eval()
     device, special, steps = next(model.parameters()).device, vocabulary.special, settings.max_length
-    if settings.forbid_unknown:
-        special = special._replace(banned=(*special.banned, vocabulary.unknown))
     consensus = settings.decode == "consensus"
+    if settings.forbid_unknown or consensus:  # samples would agree on it, as on a very rare word
+        special = special._replace(banned=(*special.banned, vocabulary.unknown))
     if consensus and weights is None:
         raise InputError("consensus decoding needs the word weights of the training captions")
     drawing = settings.consensus_samples, steps, settings.consensus_top_k, settings.consensus_temperature
