@@ -2,7 +2,7 @@
 #   python run_all.py fair_example --data DIR --download     fetches the captions and the labels; no audio is needed
 title: An example of a fair comparison
 note: >-
-  This study shows the instrument. Its searches are narrow and its seeds are few, so that it ends within minutes.
+  This study shows the instrument. Its searches are narrow and its seeds are few, so that it ends soon.
 seeds: [0, 1, 2]
 threads: 1
 cpu_precision: bf16

@@ -21,9 +21,7 @@ image:
     bert: {augment: {method: bert, d: 2, p: 0.1}}
     synonym: {augment: {method: synonym, d: 2, p: 0.1}}
     repeated: {augment: {method: repeat, d: 2}}  # as many updates as bert, without new words
-    # Does the gain grow when data is scarce?
-    # none_quarter: {train: {train_fraction: 0.25}}
-    # bert_quarter: {train: {train_fraction: 0.25}, augment: {method: bert}}
+  # sweep: {train.train_fraction: [0.25, 1]}  # does the gain grow when data is scarce?
   claims:  # each gets a verdict; write them down before you see any scores (docs/statistics.md)
     1: {says: BERT augmentation beats none, arm: bert, over: none}
     2: {says: BERT augmentation beats repeating the captions unchanged, arm: bert, over: repeated}

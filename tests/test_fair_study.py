@@ -113,6 +113,7 @@ def test_each_arm_runs_with_the_best_of_its_search(finished):
 def test_the_report_shows_the_search_and_the_sweep(finished):
     report = (finished / OUT / "README.md").read_text()
     assert "the best train.updates is the highest that was tried" in report
+    assert "the file of copies for mine@12" in report
     assert "(figures/audio_sweep.png)" in report
     assert "1. Noise beats none (12 items)" in report
     assert (
@@ -162,3 +163,23 @@ def test_a_clone_keeps_the_recorded_search_and_marks_a_claim_that_came_later(mov
         *[["Noise outdoes none", False]] * 2,
         ["A second thought", True],
     ]
+
+
+def test_a_wider_search_keeps_the_recorded_runs_that_it_chooses_again(moved, capsys):
+    scores = (OUT / "scores.csv").read_text()
+    for folder in OUT.glob("work/[te]*-*"):  # as if they had run on another machine
+        shutil.rmtree(folder)
+    Path("fair.yml").write_text(STUDY.replace("    none:", "    none: {tune: {train.updates: [60, 2, 1]}}"))
+    assert main(["fair.yml", "--only", "tune"]) == 1
+    assert "could unlist the runs" in capsys.readouterr().err
+    moved("--fill-in")
+    assert (len(list(OUT.glob("work/train-*"))), list(OUT.glob("work/evaluate-*"))) == (2, [])
+    assert (OUT / "scores.csv").read_text() == scores
+
+
+def test_scoring_again_does_not_make_a_later_claim_a_planned_one(moved):
+    Path("fair.yml").write_text(STUDY.replace("margin: 5", "margin: 50"))
+    moved("--force", "--only", "evaluate")
+    moved()
+    assert pd.read_csv(OUT / "tables/verdicts.csv")["added_later"].all()
+    assert "since changed or removed: Noise beats none" in (OUT / "README.md").read_text()

@@ -79,12 +79,15 @@ def test_a_best_value_at_the_edge_is_named(values, best, expected):
     ("train", "val", "cider", "expected"),
     [
         ([4, 3.4, 3.1], [3.6, 3.2, 3.1], [10, 20, 25], "under-trained"),
+        ([4], [3.1], [25], None),
         ([3, 2, 1], [2.8, 2.9, 3.3], [40, 38, 35], "over-trained"),
         ([3, 2.4, 2.1], [2.9, 2.6, 2.6], [40, 48, 49], None),
     ],
 )
 def test_a_baselines_curves_show_a_wrong_length(train, val, cider, expected):
-    history = pd.DataFrame({"phase": "xe", "epoch": [1, 2, 3], "train_loss": train, "val_loss": val, "CIDEr": cider})
+    history = pd.DataFrame(
+        {"phase": "xe", "epoch": range(len(val)), "train_loss": train, "val_loss": val, "CIDEr": cider}
+    )
     baseline = arm("a", np.zeros((2, 2)), history=history.to_dict("records"))
     baseline.train = {"patience": None, "updates": None}
     assert training_state(baseline) == expected

@@ -61,6 +61,7 @@ def keys(tmp_path, section):
 def test_an_arm_can_change_any_training_setting_even_back_to_its_default(tmp_path, name):
     default, other = two_values(Train, name)
     needs = {"validations": {"updates": 50}, "decoupled_decay": {"weight_decay": 0.1}}.get(name, {})
+    needs |= {"decode": "consensus"} if name.startswith("consensus") else {}
     section = {"model": "xlan", "models": {"xlan": {"train": needs | {name: other}}}}
     first, second = keys(tmp_path, section | {"arms": {"a": None, "b": {"train": {name: default}}}})
     assert first != second
@@ -71,7 +72,9 @@ def test_an_arm_can_change_any_training_setting_even_back_to_its_default(tmp_pat
 )
 def test_an_arm_can_change_any_setting_that_its_augmenter_reads(tmp_path, method, name):
     default, other = {"file": ("a", "b"), "function": ("a.py:f", "a.py:g")}.get(name) or two_values(Augment, name)
-    shared = {"method": method, "file": "a", "function": "a.py:f", name: other}
+    shared = (
+        {"method": method} | {"file": {"file": "a"}, "function": {"function": "a.py:f"}}.get(method, {}) | {name: other}
+    )
     assert len(set(keys(tmp_path, {"augment": shared, "arms": {"a": None, "b": {"augment": {name: default}}}}))) == 2
 
 
@@ -104,6 +107,11 @@ def test_set_reaches_every_arms_augmenter_and_takes_lists_without_brackets():
     arms = load_study(HOME / "params/flickr8k.yml", overrides)[1]
     assert {arm.augment.p for arm in arms if arm.augment.method in ("bert", "synonym")} == {0.25}
     assert {(arm.seeds, arm.train.beams, arm.train.updates) for arm in arms} == {((0, 1, 2), (1, 3), 50)}
+
+
+def test_set_keeps_the_epochs_that_a_step_schedule_reads():
+    (arm,) = load_study(HOME / "params/smoke.yml", ["arms=bert_tiny", "train.updates=50"])[1]
+    assert (arm.train.schedule, arm.train.epochs, arm.train.updates) == ("step", 2, 50)
 
 
 def test_every_arm_gets_the_search_at_every_point(tmp_path):
@@ -165,6 +173,11 @@ def test_set_replaces_a_search_or_changes_it(tmp_path):
         ("keep_captions: 2", "train_fraction: 0.5", "keep_items or train_fraction"),
         ("keep_captions: 2", "decoupled_decay: true", "give a weight_decay"),
         ("at: {train.keep_items: 4}}\n  claims", "at: {train.keep_items: 5}}\n  claims", "no point of the sweep"),
+        ("keep_captions: 2", "epochs: 2", "place of epochs"),
+        ("schedule: one_cycle", "schedule: one_cycle, scst_epochs: 0, patience: 2", "never cut short"),
+        ("keep_captions: 2", "consensus_samples: 8", "needs decode: consensus"),
+        ("method: bert, fresh: true", "method: random, q: 0.2", "does not read augment.q"),
+        ("  train: {", "  augment: {file: copies.csv}\n  train: {", "no arm's method reads it"),
         ("margin: 1.5", "margin: 1.5, less_than: 1", "not both"),
         ("seeds: [0, 1, 2]", "seeds: [0, 100]", "give the search other seeds"),
         ("  train: {", "  features: {vectors: v.npz, grid: 2}\n  train: {", "leave out grid"),

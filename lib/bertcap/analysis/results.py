@@ -89,6 +89,11 @@ class Results:
         items = given["keep_items"] or max(1, round(given["train_fraction"] * every))
         return items, round(items * min(given["keep_captions"] or math.inf, audit["captions"]["train"] / every))
 
+    def has_more_captions(self, arm: Arm) -> bool:
+        """Whether the data has more captions for an item than the arm keeps."""
+        every = self.parts[arm.modality]["audit"]["captions"]["train"] / self.item_count(arm.modality, "train")
+        return every > (arm.train["keep_captions"] or math.inf)
+
     def item_count(self, modality: str, split: str) -> int:
         return self.parts[modality]["audit"]["counts"][split]["found"]
 

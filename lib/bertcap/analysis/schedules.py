@@ -29,6 +29,8 @@ def training_state(arm: Arm) -> Literal["under-trained", "over-trained"] | None:
     history = arm.history[arm.history["phase"] == "xe"]
     shared = history["epoch"] <= history.groupby("seed")["epoch"].max().min()
     curves = history[shared].groupby("epoch")[["train_loss", "val_loss", "CIDEr"]].mean()
+    if len(curves) < 3:  # too few points to show a direction
+        return None
     last = curves.iloc[-1]
     if last["val_loss"] > RISE * curves["val_loss"].min() and curves["CIDEr"].argmax() + 1 <= len(curves) * 2 / 3:
         return None if arm.train["patience"] and not arm.train["updates"] else "over-trained"  # it stopped itself

@@ -42,6 +42,8 @@ def function_copies(target: str, train: pd.DataFrame, seed: int) -> pd.DataFrame
         np.random.seed(seed)
         if not callable(function := runpy.run_path(file).get(name)):
             raise InputError(f"{file} defines no function {name!r}")
+        if torch := sys.modules.get("torch"):
+            torch.manual_seed(seed)
         seeded = {"seed": seed} if "seed" in inspect.signature(function).parameters else {}
         result = function(train[["id", "file", "caption"]].copy(), **seeded)
     finally:

@@ -1,6 +1,7 @@
 """A study's arms with every default filled in: one per point of the sweep, each with the candidates of its search."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,6 +22,8 @@ READS: dict[Method, set[str]] = {  # the settings that each method reads
     "file": {"file", "keep_original"},
     "function": {"function", "keep_original"},
 }
+# The first release let a method pass over the settings that it does not read. These came later, and must be read.
+STRICT = {"augment.fresh", "augment.int8", "augment.file", "augment.function"}
 GROUPS = ("train", "augment", "model")  # what `tune` and `sweep` can vary
 
 
@@ -84,10 +87,11 @@ def _check_count(study: Study, arms: list[ResolvedArm], more: int = 0) -> None:
 
 
 def _check_varied(part: Part, modality: str, arms: list[ResolvedArm]) -> None:
-    """A section's search or sweep may pass some arms by, as `augment.p` does an unaugmented one, but not all."""
-    for key in {*part.tune, *(key for arm in arms for key in arm.point)}:
+    """A section's setting may pass some arms by, as `augment.p` does an unaugmented one, but not all of them."""
+    given = STRICT.intersection(f"augment.{name}" for name in part.augment.changed())
+    for key in {*part.tune, *given, *(key for arm in arms for key in arm.point)}:
         if all(_unread(key, arm.augment, arm.candidates) for arm in arms):
-            raise InputError(f"{modality}: {key} is varied, but no arm's method reads it")
+            raise InputError(f"{modality}: {key} is given, but no arm's method reads it")
 
 
 def _unread(key: str, augment: Augment, candidates: tuple[Candidate, ...] = ()) -> bool:
@@ -120,7 +124,7 @@ def _resolve(study: Study, modality: str, name: str, point: Point, shared: dict[
         found.setdefault(settings, Candidate(read, size, augment, train))
     first, *others = candidates = tuple(found.values())
     # A section's `fresh` passes by the arms that cannot use it, as its `p` does. An arm's own must be read.
-    strict = {*arm.tune, *own.intersection(f"augment.{key}" for key in ("fresh", "int8", "file", "function"))}
+    strict = {*arm.tune, *(own if first.augment.method in ("random", "file", "function") else own & STRICT)}
     if unread := [key for key in strict if _unread(key, first.augment, candidates)]:
         raise InputError(f"{where}: the method {first.augment.method} does not read {min(unread)}")
     about = modality, at_point(name, point), arm.label, arm.model or part.model
@@ -143,7 +147,9 @@ def _settings(
             raise InputError(f"{where}: {model} cannot fine-tune CNN10; set audio.features.frozen to true")
     layers = [_given(part.train), _given(own), _group("train", point), _given(arm.train), _group("train", tuned)]
     train = validated(Train, preset | _merged(layers), f"{where}.train")
-    _check_training(train, size, layers, f"{where}.train")
+    section = {*layers[0], *layers[2], *layers[4].keys() - _group("train", arm.tune)}  # with its sweep and search
+    levels: list[Collection[str]] = [section, layers[1], {*layers[3], *_group("train", arm.tune)}]
+    _check_training(train, size, levels, part.evaluate.both_decodings, f"{where}.train")
     layers = [_given(part.augment), _group("augment", point), _given(arm.augment), _group("augment", tuned)]
     augment = validated(Augment, _merged(layers), f"{where}.augment")
     if "method" not in augment.model_fields_set and _given(arm.augment):
@@ -154,17 +160,24 @@ def _settings(
     return size, Augment(**augment.model_dump(include={"method", *READS[augment.method]})), train
 
 
-def _check_training(train: Train, size: Size, layers: list[dict[str, Any]], where: str) -> None:
+def _check_training(train: Train, size: Size, levels: list[Collection[str]], both_decodings: bool, where: str) -> None:
+    """`levels` are the settings that the section, the model and the arm name. A later one may set an earlier aside."""
+
     def last(name: str) -> int:
-        return max((number for number, layer in enumerate(layers) if name in layer), default=-1)
+        return max((number for number, names in enumerate(levels) if name in names), default=-1)
 
     if train.sampling_increase and size.architecture in ("m2", "bert"):
         raise InputError(f"{where}.sampling_increase: scheduled sampling needs an LSTM decoder")
     by_epoch = train.schedule == "step" or train.sampling_increase
     if train.updates and not by_epoch and last("epochs") >= last("updates"):
         raise InputError(f"{where}: updates takes the place of epochs; give one of them, or updates: null")
+    if train.updates and train.patience and not train.scst_epochs and last("patience") >= last("updates"):
+        raise InputError(f"{where}.patience: a fixed number of updates is never cut short")
     if not train.updates and last("validations") > last("updates"):
         raise InputError(f"{where}.validations: this needs updates; otherwise every epoch ends with one")
+    for name in ("consensus_samples", "consensus_top_k", "consensus_temperature"):
+        if train.decode == "beam" and not both_decodings and last(name) > last("decode"):
+            raise InputError(f"{where}.{name}: this needs decode: consensus")
     if train.updates and train.updates < train.validations:
         raise InputError(f"{where}: {train.updates} updates are too few for {train.validations} validations")
     if train.keep_items and train.train_fraction < 1:

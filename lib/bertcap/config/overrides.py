@@ -22,7 +22,11 @@ def overridden(values: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
             values |= {part: _unrivalled(values[part], full) for part in parts}
         elif len(full) == 3 and full[1] in ("train", "augment"):
             values[full[0]] = _unrivalled(values[full[0]], full[1:])
-            if value is not None and (replaced := REPLACES.get(full[2])):
+            by_epoch = full[1:] == ["train", "updates"] and values[full[0]]["train"].get("schedule") not in (
+                "one_cycle",
+                "noam",
+            )
+            if value is not None and not by_epoch and (replaced := REPLACES.get(full[2])):
                 values[full[0]] = _without(_unrivalled(values[full[0]], ["train", replaced]), ["train", replaced])
     return values
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bertcap.analysis.arms import PAPER_AUGMENTATION, Arm
+from bertcap.analysis.arms import AMOUNTS, PAPER_AUGMENTATION, Arm
 from bertcap.analysis.results import Results
 from bertcap.report import style
 from bertcap.report.tables import audio_augmentation_arms, decoders, main_arms
@@ -127,22 +127,25 @@ def by_amount(results: Results, modality: str) -> Figure | None:
     arms = [arm for arm in results.arms(modality) if arm.runs and not arm.train["shuffle_inputs"]]
     if len({arm.amount for arm in arms}) < 2:
         return None
-    groups: dict[object, list[Arm]] = {}
+    groups: dict[str, list[Arm]] = {}
     for arm in sorted(arms, key=lambda arm: results.training_size(arm)[1]):
-        groups.setdefault(arm.base if arm.point else (arm.model_name, arm.recipe), []).append(arm)
+        others = "".join(
+            f", {key} {value}" for key, value in arm.point.items() if key.removeprefix("train.") not in AMOUNTS
+        )
+        name = arm.label or arm.base if arm.point else f"{arm.model_name}; {arm.augmentation}"
+        groups.setdefault(name + others, []).append(arm)
     figure = style.new_figure(10.5, 3.8)
-    axes, lines, labels = figure.subplots(), [], []
+    axes, lines = figure.subplots(), []
     for group in groups.values():
         counts, scores = [results.training_size(arm)[1] for arm in group], [arm.scores()["CIDEr"] for arm in group]
         colour, dashed = group[-1].colour, group[-1].is_bert and not group[-1].size["pretrained"]
         lines += axes.plot(counts, [s.mean() for s in scores], "o--" if dashed else "o-", color=colour)
         axes.fill_between(counts, [s.min() for s in scores], [s.max() for s in scores], color=colour, alpha=0.15)
-        labels.append(group[-1].title(qualified=False) if not group[-1].search else group[-1].label or group[-1].base)
     ticks = sorted({results.training_size(arm)[1] for arm in arms})
     axes.set(xscale="log", xlabel="human training captions", ylabel="test CIDEr")
     axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     axes.minorticks_off()
-    return _finish(figure, f"By amount of data: {results.source(modality)}", lines, labels, False)
+    return _finish(figure, f"By amount of data: {results.source(modality)}", lines, list(groups), False)
 
 
 def one_run(rows: list[dict[str, Any]], metric: str = "CIDEr") -> Figure:

@@ -233,6 +233,8 @@ def caption_style(results: Results, modality: str) -> Table | None:
         if arm.runs
     ]
     note = "A bad ending is a last word such as 'a' or 'with'. Words changed: in the first seed's copies."
+    if any("test loss" in row for row in rows):
+        note += " The loss per token depends on the vocabulary, and on how often an arm met the unknown token."
     return (
         Table(
             f"{modality}_style",

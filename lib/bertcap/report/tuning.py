@@ -76,6 +76,12 @@ def warnings(results: Results) -> list[str]:
         for state, consequence in CONSEQUENCES.items():
             if names := ", ".join(arm.name for arm in doubtful if doubtful[arm] == state):
                 sentences.append(f"Warning: a baseline without a search looks {state} ({names}): {consequence}.")
+        limited = (a for a in results.arms(modality) if a.method == "file" and a.train["keep_captions"])
+        if names := ", ".join(arm.name for arm in limited if results.has_more_captions(arm)):
+            sentences.append(
+                f"Warning: the study withholds some human captions. If the file of copies for {names} was made from "
+                "those too, it gives that arm what the others lack."
+            )
     return sentences
 
 

@@ -167,7 +167,7 @@ def _notes(results: Results, findings: list[Finding]) -> list[str]:
             "the claim's bound, if it has one) that would have had a verdict four times in five. Inconclusive does "
             "not mean that there is no effect."
         )
-    if any(finding.claim.margin for finding in findings):
+    if any(finding.outcome == "no effect" for finding in findings):
         notes.append("No effect: the interval lies within the claim's margin, also after that correction.")
     if any(finding.outcome == "estimate" for finding in findings):
         notes.append("Estimate: not a primary claim. It has an interval, but no test and no part in the correction.")

@@ -34,14 +34,18 @@ class _WithoutWords(ast.NodeTransformer):
     """Drops docstrings, and the fixed text of messages."""
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
-        if isinstance(node, ast.Module | ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node):
-            node.body = node.body[1:] or [ast.Pass()]
-        elif isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):
+        _drop_docstring(node)
+        if isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):
             node.exc.args = []
         elif isinstance(node, ast.Call) and MESSAGES.fullmatch(ast.unparse(node.func)) and not _writes(node):
             parts = [part for x in node.args for part in (x.values if isinstance(x, ast.JoinedStr) else [x])]
             node.args = [part for part in parts if not isinstance(part, ast.Constant)]
         return super().generic_visit(node)
+
+
+def _drop_docstring(node: ast.AST) -> None:
+    if isinstance(node, ast.Module | ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node):
+        node.body = node.body[1:] or [ast.Pass()]
 
 
 def _writes(call: ast.Call) -> bool:
@@ -202,3 +206,28 @@ def code_used(
         modules.setdefault(module, []).extend(statements)
     own = digest([cell["source"] for cell in cells]) if displays else _hash(start.statements)
     return {notebook.name: own} | {module: _hash(statements) for module, statements in modules.items() if statements}
+
+
+def forget_code() -> None:
+    """Files are read once for a study. A process that runs another must read them again."""
+    code_used.cache_clear()
+    _module.cache_clear()
+
+
+def first_release_hash(notebook: Path) -> str:
+    """A notebook's own hash as the first release took it: with the wording of messages, and without magics."""
+    cells = json.loads(notebook.read_text(encoding="utf-8"))["cells"]
+    code = (
+        "".join(c["source"])
+        for c in cells
+        if c["cell_type"] == "code" and "display" not in c["metadata"].get("tags", [])
+    )
+    try:
+        tree = ast.parse(
+            "\n".join(line for cell in code for line in cell.splitlines() if not line.startswith(("%", "!")))
+        )
+    except SyntaxError:
+        return ""  # that release could not have run it
+    for node in ast.walk(tree):
+        _drop_docstring(node)
+    return _hash([node for node in tree.body if not isinstance(node, ast.Import | ast.ImportFrom)])

@@ -4,6 +4,7 @@ With `--serve`, kernels are forks of this process, which imports PyTorch and its
 one request per line, and ends with its input. It imports none of bertcap's own work, so each kernel reads that anew.
 """
 
+import ctypes
 import gc
 import json
 import os
@@ -23,7 +24,7 @@ def run_kernel(arguments: list[str]) -> None:
 
 def serve() -> list[str] | None:
     """Returns in each fork, with its kernel's arguments, and in the server with None."""
-    answers, server = os.dup(1), os.getpid()
+    answers = os.dup(1)
     os.dup2(2, 1)  # whatever an import prints is no answer
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that a finished kernel is gone at once
     for request in map(json.loads, sys.stdin):
@@ -32,6 +33,7 @@ def serve() -> list[str] | None:
                 import_module(name)
         gc.freeze()
         if os.fork() == 0:
+            ctypes.CDLL(None).prctl(1, signal.SIGKILL)  # PR_SET_PDEATHSIG: the kernel ends when the server does
             os.setsid()
             os.write(answers, f"{os.getpid()}\n".encode())
             os.close(answers)
@@ -42,7 +44,7 @@ def serve() -> list[str] | None:
             os.environ.update(request["variables"])
             if "numpy.random" in sys.modules:
                 sys.modules["numpy.random"].seed()
-            return [*request["arguments"], f"--IPKernelApp.parent_handle={server}"]  # it ends when the server does
+            return request["arguments"]
     return None
 
 

@@ -1,7 +1,6 @@
 """Settings that a notebook from an earlier release would pass over, and which are therefore refused with it."""
 
 import json
-from functools import cache
 from pathlib import Path
 
 from bertcap.study.stage import Stage
@@ -15,15 +14,14 @@ SINCE_2 = {  # by kind of stage: settings, where they are not at their defaults
 }
 
 
-@cache
 def version(notebook: Path) -> int:
     return json.loads(notebook.read_text(encoding="utf-8"))["metadata"].get("bertcap", {}).get("version", 1)
 
 
 def too_old(stage: Stage) -> str | None:
     needs = {key for settings in stage.keyed.values() for key in settings} & SINCE_2.get(stage.kind, set())
-    if "subset" in stage.parameters:
-        needs.add(f"the method {stage.parameters['settings']['method']} on part of the data")
+    if "subset" in stage.parameters or stage.parameters.get("settings", {}).get("method") in ("file", "function"):
+        needs.add(f"what the method {stage.parameters['settings']['method']} needs")
     if (copies := stage.inputs.get("augmented")) and copies.parameters["settings"]["fresh"]:
         needs.add("fresh")
     return refusal(stage.notebook, min(needs)) if needs else None

@@ -18,6 +18,8 @@ from bertcap.errors import InputError
 from bertcap.study.stage import KINDS, Stage
 from bertcap.system.storage import RUN_SCORES, TRIAL_SCORES
 
+FEATURE_FILES = ["*.npy", "*.npz", "*.tsv*", "*.tfrecord"]  # where the data folder itself is that of the features
+
 
 @dataclass(eq=False)
 class PlannedRun:
@@ -150,9 +152,9 @@ class Plan:
             patterns = table_patterns(part.data) + [f"*{end}" for end in SUFFIXES[modality] if not (regions or vectors)]
             for path in filter(lambda path: _within(path, folder), named):
                 inside = glob.escape(path.resolve().relative_to(folder.resolve()).as_posix())
-                patterns += reads.get(path) or [inside, f"{inside}/*", *["*.npy"] * (inside == ".")]
+                patterns += reads.get(path) or [inside, f"{inside}/*", *FEATURE_FILES * (inside == ".")]
             reads[folder] = patterns
-        places = {"data_folder": folder, "regions": regions, "vectors": vectors}
+        places = {"data_folder": folder, "regions": regions, "vectors": vectors and vectors.absolute()}
         return self._add(
             "prepare",
             modality,

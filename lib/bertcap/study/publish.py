@@ -26,16 +26,17 @@ def _put(path: Path, content: bytes) -> None:
             temporary.write_bytes(content)
 
 
-def _publish(files: dict[str, bytes], out: Path, manifest: Path) -> None:
-    """Also removes what an earlier version of the study published and this one does not. A user's own files stay."""
+def _publish(files: dict[str, bytes], out: Path, manifest: Path, tidy: bool = True) -> None:
+    """With `tidy`, what an earlier version of the study published and this one does not is removed. Nothing else is."""
     for name, content in files.items():
         _put(out / name, content)
     before = manifest.read_text(encoding="utf-8").splitlines() if manifest.exists() else []
-    for path in (out / name for name in before if name not in files):
+    left = [name for name in before if name not in files]
+    for path in (out / name for name in left if tidy):
         with suppress(OSError):
             path.unlink()
             path.parent.rmdir()  # if that left it empty
-    _put(manifest, "\n".join(files).encode())
+    _put(manifest, "\n".join(files if tidy else [*files, *left]).encode())
 
 
 def _run_files(plan: Plan, run: PlannedRun, out: Path) -> dict[str, bytes]:
@@ -65,7 +66,8 @@ def publish_runs(plan: Plan, name: str, overrides: list[str], out: Path, waiting
         if record["features"]["source"] == "tagging" and TRUNK not in files and trunk.exists():
             files[TRUNK] = trunk.read_bytes()
     files["study.json"] = as_json("study", describe(plan, name, overrides, done, out)).encode()
-    _publish(files, out, plan.work / f"published/runs-{slug(out.name)}.txt")
+    settled = not any(run.pending and not run.not_run for run in plan.runs)  # a wider search may choose as before
+    _publish(files, out, plan.work / f"published/runs-{slug(out.name)}.txt", tidy=settled)
     if plan.study.image and not plan.study.image.data.redistribute:
         for path in out.glob("figures/image_figure[45]_*"):  # even if the list of what was published is gone
             path.unlink()

@@ -33,7 +33,15 @@ def run_record(run: PlannedRun, out: Path) -> Record:
             for kind, record in made.items()
         },
     }
+    if (path := (out / run.scores).with_name(RECORD)).exists() and _model(
+        before := read_json(path, "record")
+    ) == _model(record):
+        record["claims"] = before.get("claims")  # scoring a model again does not make its outcome unknown again
     return without_paths(record)
+
+
+def _model(record: Record) -> tuple[str, str]:
+    return Path(record["folders"]["train"]).name, record["audit"].get("hash")
 
 
 def keep_recorded(runs: Sequence[PlannedRun], out: Path, *, accept_code: bool) -> None:

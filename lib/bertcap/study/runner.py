@@ -14,6 +14,7 @@ from bertcap.config.locations import find_notebook
 from bertcap.config.reader import load_study
 from bertcap.data.files import RESULTS_MARK
 from bertcap.errors import InputError
+from bertcap.study.code_hashes import forget_code
 from bertcap.study.console import Screen, duration
 from bertcap.study.description import restate
 from bertcap.study.graph import run_graph
@@ -79,6 +80,7 @@ def make_plan(request: Request) -> Plan:
 
 
 def run_study(request: Request, screen: Screen) -> Plan:
+    forget_code()
     began, plan = time.monotonic(), make_plan(request)
     options = _options(request, plan)
     _introduce(plan, request, options, screen)
@@ -118,6 +120,10 @@ def _introduce(plan: Plan, request: Request, options: Options, screen: Screen) -
         screen.say("  Note: this processor has no bf16 instructions, so it computes in fp32.", "yellow")
     if request.only == "tune" and not plan.trials:
         raise InputError(f"--only tune: {request.file} has no search; give a section or an arm a `tune:`")
+    if request.only == "tune" and not request.fill_in and any(request.results.glob("runs/*")):
+        raise InputError(
+            f"--only tune could unlist the runs in {request.results}; add --fill-in, or give another --out"
+        )
     if (plan.trials or any(arm.point for arm in plan.arms)) and (
         why := refusal(find_notebook("06", plan.file), "tune and sweep")
     ):

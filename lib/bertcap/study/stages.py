@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from bertcap.errors import InputError
 from bertcap.study import stage_records
+from bertcap.study.code_hashes import forget_code
 from bertcap.study.machine import cores, cpu_precision, share_of_machine
 from bertcap.study.stage import Stage
 from bertcap.study.staleness import Stale, compare, why_rerun
@@ -46,6 +47,8 @@ def run_stage(stage: Stage, options: Options, *earlier: Outcome) -> Outcome:
         return Outcome("skipped")
     from bertcap.study.kernels import NotebookFailed
 
+    if options.scheduler:  # a worker outlives the edits between two studies
+        forget_code()
     inputs = {name: outcome.output for name, outcome in zip(stage.inputs, earlier, strict=True)}
     try:
         # A cluster's worker takes one stage at a time, however many threads it has.
@@ -72,7 +75,7 @@ def _execute(stage: Stage, options: Options, inputs: dict[str, str]) -> stage_re
     began, partial = time.monotonic(), stage.partial
     threads = cores() if stage.alone else options.threads or max(1, cores() // options.jobs)
     places = stage.places | {name: str(earlier.folder) for name, earlier in stage.inputs.items()}
-    # The kernel holds this lock too. After a SIGKILL it outlives its runner by a second, and must be waited for.
+    # The kernel holds this lock too. After a SIGKILL it can outlive its runner by a second, and must be waited for.
     kernel_lock = stage.work / f"locks/{stage.key}.kernel"
     with FileLock(kernel_lock):
         started = _start(stage, options, inputs)

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from bertcap.config.keys import without_paths
 from bertcap.config.locations import HOME
+from bertcap.study.code_hashes import first_release_hash
 from bertcap.study.stage import Stage
 from bertcap.study.stage_records import (
     RECORD,
@@ -50,9 +51,9 @@ def compare(
     code = stage_code(stage)
     changed = sorted(name for name in code.keys() | before["code"].keys() if code.get(name) != before["code"].get(name))
     if first and stage.kind != "report":  # its modules have all moved since, so only a user's notebook can be compared
-        changed = [
-            name for name in changed if name == stage.notebook.name and stage.notebook.parent != HOME / "notebooks"
-        ]
+        own = stage.notebook
+        edited = own.parent != HOME / "notebooks" and first_release_hash(own) != before["code"].get(own.name)
+        changed = [own.name] * edited
     if changed and (not accept_code or stage.kind == "report"):
         return Stale("code", f"code changed in {', '.join(changed[:3])}" + " and more" * bool(changed[3:]), changed)
     if changed or first:
