@@ -23,10 +23,10 @@ NOTEBOOKS = {path.name[:2]: path for path in sorted(HOME.glob("notebooks/0[1-6]*
         ("training/schedules.py", "For cross-entropy.", "Other words.", set()),
         ("training/schedules.py", "# up for a tenth", "# another comment", set()),
         ("models/xlan.py", "CELU_ALPHA = 1.3", "CELU_ALPHA = 1", {"03", "04", "05"}),
-        ("data/captions.py", '"comment")', '"remark")', {"01", "02"}),
+        ("data/columns.py", '"comment", ', '"remark", ', {"01", "02"}),
         ("augmentation/synonyms.py", "+ 0.5", "+ 1", {"02"}),
         ("training/loop.py", "lower the learning rate", "try a lower rate", set()),
-        ("data/captions.py", "no header names both", "the header lacks", set()),
+        ("data/columns.py", "no header names both", "the header lacks", set()),
         ("training/loop.py", "validating{last}", "checking{last}", set()),
         ("config/settings.py", "    scst_epochs:", "    novel: int = 0\n    scst_epochs:", set()),
         ("config/settings.py", "self.width % (2 * self.heads)", "self.width % self.heads", set()),
@@ -99,7 +99,9 @@ def imports_of(package):
 
 
 def test_a_package_imports_only_those_before_it():
-    order = "system config data metrics models features augmentation training trained analysis report study".split()
+    order = (
+        "system config data metrics models features augmentation training trained analysis tools report study".split()
+    )
     assert sorted(order) == sorted(path.parent.name for path in PACKAGE.glob("*/__init__.py"))
     for number, package in enumerate(order):
         imported = {name.split(".")[1] for name in imports_of(package) if name.startswith("bertcap.")}

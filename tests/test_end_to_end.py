@@ -114,6 +114,22 @@ def test_a_loaded_run_captions_files_as_it_did_in_the_study(smoke, modality, arm
         captioner.caption([smoke / "scores.csv"])
 
 
+def test_a_folder_is_captioned_although_one_photo_is_damaged(smoke, tmp_path, capsys):
+    run, media = smoke / "runs/image-bert-seed0", smoke / example_places(smoke)["image"]["media"]
+    predictions = run_captions(run, "predictions")
+    (tmp_path / "new").mkdir()
+    for file in predictions["file"]:
+        shutil.copy(media / file, tmp_path / "new")
+    (tmp_path / "new/broken.jpg").write_text("not a photo")
+    assert main(["caption", str(run), str(tmp_path / "new"), "--to", str(tmp_path / "new.csv")]) == 0
+    assert "broken.jpg cannot be read" in capsys.readouterr().err
+    assert (
+        pd.read_csv(tmp_path / "new.csv", keep_default_na=False)["caption"].tolist() == predictions["caption"].tolist()
+    )
+    with pytest.warns(UserWarning, match="broken.jpg"):
+        assert load_captioner(run).caption(tmp_path / "new") == ["", *predictions["caption"]]
+
+
 def test_a_runs_captions_can_be_taken_elsewhere(smoke):
     plain, augmented = (run_captions(smoke / f"runs/image-{arm}-seed0", "training") for arm in ("none", "bert"))
     assert augmented["split"].value_counts().to_dict() == {"train": 240, "val": 30, "test": 30}

@@ -32,6 +32,7 @@ def sentences(least, words):
     return st.lists(st.sampled_from(words), min_size=least, max_size=9).map(" ".join)
 
 
+@pytest.mark.filterwarnings("ignore:This set is too small")
 @given(
     st.lists(
         st.tuples(sentences(0, "abcxy"), st.lists(sentences(1, "abcd"), min_size=1, max_size=4)), min_size=2, max_size=6

@@ -8,12 +8,15 @@ from bertcap.errors import InputError
 from bertcap.moved import EarlierPaths
 
 if TYPE_CHECKING:
+    from bertcap.analysis.study_tables import load_study
     from bertcap.augmentation.copies import augment
     from bertcap.data.captions import read_captions
     from bertcap.data.export import export_captions
-    from bertcap.metrics.scores import Scores, score
+    from bertcap.metrics.scores import Scores
     from bertcap.metrics.tokenizer import tokenize
     from bertcap.models.build import build_model
+    from bertcap.tools.comparing import compare
+    from bertcap.tools.scoring import score
     from bertcap.trained.captioner import load_captioner
     from bertcap.trained.runs import run_captions
 
@@ -23,8 +26,10 @@ __all__ = [
     "Scores",
     "augment",
     "build_model",
+    "compare",
     "export_captions",
     "load_captioner",
+    "load_study",
     "read_captions",
     "run_captions",
     "score",
@@ -36,11 +41,13 @@ _HOMES = {
     "Scores": "metrics.scores",
     "augment": "augmentation.copies",
     "build_model": "models.build",
+    "compare": "tools.comparing",
     "export_captions": "data.export",
     "load_captioner": "trained.captioner",
+    "load_study": "analysis.study_tables",
     "read_captions": "data.captions",
     "run_captions": "trained.runs",
-    "score": "metrics.scores",
+    "score": "tools.scoring",
     "tokenize": "metrics.tokenizer",
 }
 

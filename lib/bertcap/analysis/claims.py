@@ -7,8 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from bertcap.analysis.arms import Arm
-from bertcap.analysis.intervals import ALPHA, FEWEST_SEEDS, Difference, Variance, holm, paired_difference, run_variance
+from bertcap.analysis.intervals import ALPHA, Difference, Variance, holm, paired_difference, run_variance
 from bertcap.analysis.results import Results
+from bertcap.config.limits import FEWEST_SEEDS
 from bertcap.config.schema import Claim
 
 Outcome = Literal["supported", "contradicted", "no effect", "no difference", "inconclusive", "estimate", "no verdict"]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-ALPHA, POWER, FEWEST_SEEDS = 0.05, 0.8, 3
+ALPHA, POWER = 0.05, 0.8
 SMALLEST_P = 1e-12
 
 
@@ -69,6 +69,15 @@ def paired_difference(differences: np.ndarray, pooled: Variance | None = None) -
     of_seeds = max(by_seed.var(ddof=1), pooled.value) / seeds
     of_items = max(by_item.var(ddof=1) - rest / seeds, 0) / items  # the rest is already in the seeds' spread
     return Difference(float(mean), Variance(float(of_seeds), pooled.freedom), Variance(float(of_items), items - 1))
+
+
+def unpaired_difference(a: np.ndarray, b: np.ndarray) -> Difference:
+    """From two (seeds, items) arrays that share their items alone. A side with one seed is taken as fixed."""
+    several, by_item = [side for side in (a, b) if len(side) > 1], a.mean(0) - b.mean(0)
+    of_seeds = sum(side.mean(1).var(ddof=1) / len(side) for side in several)
+    of_items = max(by_item.var(ddof=1) - sum(residual(side) / len(side) for side in several), 0) / len(by_item)
+    seeds = Variance(float(of_seeds), min(map(len, several), default=2) - 1)  # the fewer degrees err on the wide side
+    return Difference(float(by_item.mean()), seeds, Variance(float(of_items), len(by_item) - 1))
 
 
 def run_variance(scores: Mapping[tuple[str, int], float]) -> Variance:

@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from bertcap.analysis.claims import Finding, contrast
-from bertcap.analysis.intervals import ALPHA, FEWEST_SEEDS, POWER, Difference, Variance, paired_difference, residual
+from bertcap.analysis.intervals import ALPHA, POWER, Difference, Variance, paired_difference, residual
 from bertcap.analysis.results import Results
-from bertcap.config.limits import RUNS_IN_STUDY
+from bertcap.config.limits import FEWEST_SEEDS, RUNS_IN_STUDY
 
 
 @dataclass(frozen=True)

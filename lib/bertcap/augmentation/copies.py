@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Protocol, assert_never
@@ -85,6 +85,8 @@ def make_copies(
     """As `augment`, with each copy's edits. `cache` is a folder that keeps the model's predictions."""
     if isinstance(captions, str) or not isinstance(captions, Iterable):
         raise InputError("captions must be a list of texts; put a single caption in brackets")
+    if isinstance(captions, Mapping) or hasattr(captions, "columns"):  # going through those would give their keys
+        raise InputError("captions must be a list of texts; of a table, give its caption column")
     if batch_size < 1:
         raise InputError("batch_size must be at least 1")
     if settings.method in ("file", "function"):

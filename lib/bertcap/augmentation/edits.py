@@ -11,7 +11,8 @@ import numpy as np
 
 from bertcap.config.settings import Augment
 
-TOKEN = re.compile(r"[\w\u0300-\u036f]+(?:['’-][\w\u0300-\u036f]+)*|\S")
+# A marker such as <start> or [SEP], an abbreviation such as U.S., a word, or any other character.
+TOKEN = re.compile(r"</?\w+>|\[[A-Z]+\]|(?:[A-Za-z]\.){2,}|[\w\u0300-\u036f]+(?:['’-][\w\u0300-\u036f]+)*|\S")
 MOST_CHANGES = 10  # nlpaug's cap
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from bertcap.augmentation.edits import Candidates, Edit, Pick, Word, edit_for, is_word
+from bertcap.augmentation.offensive import LEFT_ALONE, OFFENSIVE
 from bertcap.augmentation.thesaurus import read_thesaurus, wordnet
 from bertcap.config.settings import Augment
 from bertcap.data.english import DETERMINERS, FUNCTION_WORDS
@@ -56,7 +57,8 @@ class Synonyms:
             return []
         lemma, part, form = self._reading(text, expected)
         if self.own is None:
-            lemmas = [word for word in self.wordnet.synonyms.get((part, lemma), []) if word not in FUNCTION_WORDS]
+            offered = [] if lemma in LEFT_ALONE else self.wordnet.synonyms.get((part, lemma), [])
+            lemmas = [word for word in offered if word not in FUNCTION_WORDS and word not in OFFENSIVE]
         elif text in self.own:
             lemmas, form = self.own[text], "base"
         else:

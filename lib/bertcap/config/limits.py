@@ -7,6 +7,10 @@ IMAGE_PIXELS = 150_000_000
 CLIP_SECONDS = 600
 RUNS_IN_STUDY = 1_000
 STUDY_FILE_BYTES = 1_000_000
+YAML_VALUES = 1_000_000  # with every alias written out
+TABLE_BYTES, TABLE_LINES = 300_000_000, 2_000_000  # COCO has 617,000 captions, in a file of 145 MB
+FEWEST_ITEMS = {"train": 1, "val": 2, "test": 2}  # CIDEr needs two
+FEWEST_SEEDS = 3  # for an interval
 
 
 def check_caption(caption: object, where: str) -> str:

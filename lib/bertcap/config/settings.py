@@ -48,6 +48,15 @@ def checked(kind: type[S], **values: Any) -> S:
         raise InputError("; ".join(problems)) from None
 
 
+class Columns(Settings):
+    """A caption table's columns, where their names are not the usual ones."""
+
+    file: str | None = None
+    id: str | None = None
+    caption: Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | int) else v)] = ()
+    split: str | None = None
+
+
 class Data(Settings):
     layout: Literal[ImageLayout, AudioLayout, "table"]
     name: str | None = None
@@ -55,6 +64,7 @@ class Data(Settings):
     redistribute: bool = True  # false keeps its pictures, sounds and captions out of the published results
     folder: str | None = None
     captions: str | None = None
+    columns: Columns = Columns()
     items: tuple[Count, Count, Count] | None = None  # train, val, test: how many to generate, or to keep
     held_out: Annotated[float, Number, Field(gt=0, lt=0.5)] = 0.1
     seconds: Annotated[float, Number, Field(ge=2, le=60)] = 10
@@ -68,6 +78,8 @@ class Data(Settings):
             raise ValueError(f"layout {self.layout} needs a folder")
         if self.layout == "table" and not self.captions:
             raise ValueError("layout table needs captions: the name of the caption file")
+        if self.columns.changed() and self.layout != "table":
+            raise ValueError("columns can be named for layout table only")
         if self.items and min(self.items[1:]) < 2:
             raise ValueError("CIDEr needs at least 2 validation and 2 test items")
         return self

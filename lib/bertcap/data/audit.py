@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from bertcap.config.limits import FEWEST_ITEMS
 from bertcap.config.settings import SPLITS
 from bertcap.data.media import read_image, read_samples
 from bertcap.errors import InputError, listing
@@ -40,7 +41,7 @@ class Audit:
 
     def usable(self, corpus: pd.DataFrame) -> pd.DataFrame:
         """The corpus without the items whose file is missing or unreadable."""
-        for split, least in zip(SPLITS, (1, 2, 2), strict=True):
+        for split, least in FEWEST_ITEMS.items():
             if (found := self.counts["found"][split]) < least:
                 lost = self.problems[self.problems["split"] == split]
                 cause = f"missing or unreadable: {listing(lost['file'], 3)}" if len(lost) else "check the split column"

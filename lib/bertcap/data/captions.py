@@ -1,98 +1,83 @@
 """Any supported caption file, as one row per caption."""
 
+import ast
 import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from bertcap.config.limits import check_caption
-from bertcap.data.tables import Record, column_name, delimited_records, sheet_records
+from bertcap.config.settings import Columns, checked
+from bertcap.data.caption_formats import read_records
+from bertcap.data.columns import NAMING, SPLIT_NAMES, Chosen, choose_columns
+from bertcap.data.files import is_media_name
+from bertcap.data.tables import Record
 from bertcap.errors import InputError
-from bertcap.system.textfiles import read_text
 
-# Column names as `column_name` writes them, the most specific first.
-FILE_COLUMNS = (
-    "filename", "file", "imagefile", "audiofile", "imagename", "imagefilename", "audiofilename", "imagepath",
-    "audiopath", "filepath", "path", "image", "img", "photo", "picture", "audio", "sound", "clip", "wav",
-)  # fmt: skip
-ID_COLUMNS = ("youtubeid", "imageid", "audioid", "clipid", "itemid", "cocoid", "imgid", "id")
-SPLIT_COLUMNS = ("split", "set", "subset", "partition")
-CAPTION_COLUMNS = [re.compile(rf"{name}s?\d*") for name in ("caption", "text", "sentence", "description", "comment")]
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training", "restval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
-}
-FLICKR_LINE = re.compile(r"([^\t]+?)#\d+\t(.*)")
+QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+LISTED = re.compile(rf"\[\s*(?:(?:{QUOTED})[\s,]*)*\]")  # as Python, NumPy and JSON write a list of texts
+SPOILT = re.compile(r"#(NAME\?|REF!|VALUE!|N/A|NUM!|DIV/0!|ERROR!)|\d[.,]\d+E\+\d+")  # what a spreadsheet makes of ids
+FLAGS = ("isrejected", "isprecanned")  # VizWiz marks spam, and a stock sentence for photos that show nothing
+TEXT_KEYS = ("raw", "caption", "sentence", "text")
 
 
-def read_captions(path: str | os.PathLike[str]) -> pd.DataFrame:
+def read_captions(
+    path: str | os.PathLike[str], columns: Columns | Mapping[str, Any] | None = None, *, predictions: bool = False
+) -> pd.DataFrame:
     """Read a caption file: one row per caption, with columns id and caption, and file and split where known.
 
-    Reads CSV, TSV, xlsx, JSON and JSON Lines tables, long or wide, and the files of COCO, Karpathy's
-    splits, Flickr8k, Flickr30k, AudioCaps and Clotho. Every cell is text.
+    Reads CSV, TSV, xlsx, JSON, JSON Lines and YAML tables, long or wide; the files of COCO, Karpathy's splits,
+    Flickr8k, Flickr30k, AudioCaps and Clotho; and a folder with a .txt beside each file. Every cell is text.
+    `columns` names the table's `file`, `id`, `caption` or `split` columns. `attrs["reading"]` says which were used.
+    With `predictions`, a column such as caption_predicted is preferred, and a caption may be empty.
     """
-    return caption_rows(Path(path)).drop(columns="start_time", errors="ignore")
+    given = columns if isinstance(columns, Columns) else checked(Columns, **columns or {})
+    return caption_rows(Path(path), given, predictions).drop(columns="start_time", errors="ignore")
 
 
-def caption_rows(path: Path) -> pd.DataFrame:
+def caption_rows(path: Path, given: Columns | None = None, predictions: bool = False) -> pd.DataFrame:
     """As `read_captions`, keeping AudioCaps' start times."""
-    records = _records(path)
+    every = read_records(path, given := given or Columns())
+    records = [(place, cells) for place, cells in every if not any(_is_true(cells.get(flag)) for flag in FLAGS)]
     if not records:
         raise InputError(f"{path} holds no captions")
-    names = list(dict.fromkeys(name for _, cells in records for name in cells))
-    if not _is_header(names):
-        raise _no_header(path)
-    sources = {
-        "id": _first(ID_COLUMNS, names),
-        "file": _first(FILE_COLUMNS, names),
-        "split": _first(SPLIT_COLUMNS, names),
-        "start_time": _first(("starttime",), names) if "youtubeid" in names else None,
-    }
-    columns = {column: name for column, name in sources.items() if name}
-    caption_columns = _caption_columns(names)
-    rows: list[dict[str, str]] = []
+    chosen = choose_columns(records, given, path, predictions)
+    _check_not_tokens(records, chosen, path)
+    coco_results = path.suffix.lower() == ".json" and records[0][1].keys() == {"imageid", "caption"}
+    rows: list[tuple[str, ...]] = []
     for place, cells in records:
         where = f"{path}, {place}"
-        item = {column: _cell(column, cells.get(name), where) for column, name in columns.items()}
-        captions = [text for name in caption_columns for text in _captions(cells.get(name), where)]
-        if not captions:
-            raise InputError(f"{where}: no caption; write one, or remove the row")
+        item = {role: _cell(role, cells.get(name), where) for role, name in chosen.roles.items()}
+        captions = [text for name in chosen.captions for text in _captions(cells.get(name), where)]
+        if all(cells.get(name) is None for name in chosen.captions):
+            raise InputError(f"{where}: no caption; the cell {chosen.captions[0]!r} is missing")
+        if not captions and not (predictions or coco_results):
+            raise InputError(f"{where}: no caption")
         if not item.get("file", item.get("id")):
             raise InputError(f"{where}: a caption without a file name or id")
-        rows += [{**item, "caption": caption} for caption in captions]
-    return _identify(pd.DataFrame(rows, dtype=str), path)
+        rows += [(*item.values(), caption) for caption in captions or [""]]
+    table = _identify(pd.DataFrame(rows, columns=[*chosen.roles, "caption"], dtype=str), chosen, path)
+    dropped = len(every) - len(records)
+    table.attrs["reading"] = str(chosen) + f" {dropped:,} rejected or canned captions are left out." * bool(dropped)
+    return table
 
 
-def _first(wanted: tuple[str, ...], names: list[str]) -> str | None:
-    return next((name for name in wanted if name in names), None)
-
-
-def _caption_columns(names: list[str]) -> list[str]:
-    groups = ([name for name in names if pattern.fullmatch(name)] for pattern in CAPTION_COLUMNS)
-    return next(filter(None, groups), [])
-
-
-def _is_header(names: list[str]) -> bool:
-    return bool(_caption_columns(names) and _first(FILE_COLUMNS + ID_COLUMNS, names))
-
-
-def _no_header(path: Path) -> InputError:
-    return InputError(
-        f"{path}: no header names both a caption column (caption, caption_1, text, description) "
-        "and a file or id column (file_name, image, audio, id)"
-    )
+def _is_true(cell: object) -> bool:
+    return cell is not None and str(cell).strip().casefold() in ("true", "1")
 
 
 def _cell(column: str, value: object, where: str) -> str:
     if isinstance(value, list | dict):
         raise InputError(f"{where}: the {column} must be text, not {value!r:.60}")
     text = unicodedata.normalize("NFC", "" if value is None else str(value))
+    if SPOILT.fullmatch(text):
+        raise InputError(f"{where}: a spreadsheet has turned this {column} into {text}; import that column as text")
     if column == "file":  # a leading space stays: Clotho has such files
         return text.replace("\\", "/").rstrip().removeprefix("./")
     text = text.strip()
@@ -103,108 +88,63 @@ def _cell(column: str, value: object, where: str) -> str:
     return text
 
 
+def _unpacked(value: Any) -> Any:
+    """A list or an object that was written into a cell, as that list or object."""
+    if isinstance(value, str) and (text := value.strip())[:1] + text[-1:] in ("[]", "{}"):
+        with suppress(ValueError, RecursionError):
+            return parsed if isinstance(parsed := json.loads(text), dict) or _has_texts(parsed) else value
+        with suppress(ValueError, SyntaxError, RecursionError, TypeError, MemoryError):
+            if LISTED.fullmatch(text):  # NumPy leaves the commas out, and Python would then join the texts
+                return list(map(ast.literal_eval, re.findall(QUOTED, text)))
+            return parsed if isinstance(parsed := ast.literal_eval(text), dict) or _has_texts(parsed) else value
+    return value
+
+
+def _has_texts(parsed: Any) -> bool:
+    return isinstance(parsed, list) and all(isinstance(entry, str | list | dict) for entry in parsed)
+
+
+def _check_not_tokens(records: list[Record], chosen: Chosen, path: Path) -> None:
+    def is_tokens(value: Any) -> bool:
+        return isinstance(value, list) and all(isinstance(word, str) and len(word.split()) == 1 for word in value)
+
+    cells = (_unpacked(cells.get(name)) for _, cells in records for name in chosen.captions)
+    if all(map(is_tokens, cells)) and any(len(_unpacked(cells[chosen.captions[0]])) > 2 for _, cells in records):
+        raise InputError(f"{path}: every caption is a list of single words; if those are tokens, join them with spaces")
+
+
 def _captions(value: Any, where: str) -> Iterator[str]:
-    for entry in value if isinstance(value, list) else [value]:
-        if isinstance(entry, dict):  # one of Karpathy's sentences
-            entry = entry.get("raw") or entry.get("caption") or " ".join(entry.get("tokens", []))
+    for entry in value if isinstance(value := _unpacked(value), list) else [value]:
+        if isinstance(entry, dict):  # such as one of Karpathy's sentences
+            if not entry.keys() & {*TEXT_KEYS, "tokens"}:
+                raise InputError(f"{where}: a caption that is an object needs one of {', '.join(TEXT_KEYS)}")
+            entry = next(filter(None, map(entry.get, (*TEXT_KEYS, "tokens"))), None)
+        if isinstance(entry, list) and all(isinstance(word, str) and " " not in word for word in entry):
+            entry = " ".join(entry)
         if entry is not None and (text := " ".join(check_caption(entry, where).split())):
             yield unicodedata.normalize("NFC", text)
 
 
-def _identify(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+def _identify(table: pd.DataFrame, chosen: Chosen, path: Path) -> pd.DataFrame:
     """Give the captions of one item one id."""
     if "start_time" in table:  # AudioCaps: a video can give several clips
         several = table.groupby("id")["start_time"].transform("nunique") > 1
         table["id"] = table["id"].where(~several, table["id"] + "_" + table["start_time"])
+    of_items = chosen.roles.get("id", "id") != "id"  # a bare id may number the captions, and anew in each split
+    if "id" in table and "file" in table and table["file"].nunique() == 1 < table["id"].nunique():
+        if not of_items and is_media_name(table["file"][0]):
+            raise InputError(f"{path}: every row has the file {table['file'][0]!r}, but the ids differ; {NAMING}")
+        table = table.drop(columns="file")  # a placeholder
+    if of_items:
+        _check_one_split(table[table["id"] != ""], path)
     if "file" in table:
         pairs = table[["id", "file"]].drop_duplicates() if "id" in table else None
         if pairs is None or not (pairs["id"].is_unique and pairs["file"].is_unique and pairs["id"].all()):
             table["id"] = table["file"]  # an id column that numbers the captions says nothing about items
-    if "split" in table:
-        splits = table.groupby("id")["split"].nunique()
-        if (splits > 1).any():
-            raise InputError(f"{path}: {splits.idxmax()!r} stands in more than one split")
+    _check_one_split(table, path)
     return table[[name for name in ("id", "caption", "file", "split", "start_time") if name in table]]
 
 
-def _records(path: Path) -> list[Record]:
-    suffix = path.suffix.lower()
-    if suffix in (".xls", ".ods", ".numbers", ".parquet"):
-        raise InputError(f"{path}: {suffix} files are not read; save the table as xlsx or CSV")
-    if suffix in (".xlsx", ".xlsm"):
-        records = sheet_records(path, _is_header)
-    else:
-        text = read_text(path)
-        if not text.strip():
-            return []
-        if suffix in (".json", ".jsonl", ".ndjson"):
-            return _json_records(text, path)
-        if FLICKR_LINE.match(text.lstrip()):
-            return _flickr_records(text, path)
-        records = delimited_records(text, path, _is_header)
-    if records is None:
-        raise _no_header(path)
-    return records
-
-
-def _flickr_records(text: str, path: Path) -> list[Record]:
-    records: list[Record] = []
-    for number, line in enumerate(text.split("\n"), 1):
-        if match := FLICKR_LINE.fullmatch(line):
-            records.append((f"line {number}", {"file": match[1].strip(), "caption": match[2]}))
-        elif line.strip():
-            raise InputError(f"{path}, line {number}: expected 'photo.jpg#0', a tab and a caption")
-    return records
-
-
-def _json_records(text: str, path: Path) -> list[Record]:
-    try:
-        document = json.loads(text, parse_float=str)
-    except json.JSONDecodeError as error:
-        if error.msg != "Extra data" and path.suffix.lower() == ".json":
-            raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
-        return [_json_line(line, n, path) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
-    try:
-        entries = _entries(document)
-    except (KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is not a caption file in a known layout ({type(error).__name__}: {error})") from None
-    return [_record(entry, f"entry {number}", path) for number, entry in enumerate(entries, 1)]
-
-
-def _json_line(line: str, number: int, path: Path) -> Record:
-    try:
-        return _record(json.loads(line, parse_float=str), f"line {number}", path)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {number}: not valid JSON ({error.msg})") from None
-
-
-def _record(entry: object, place: str, path: Path) -> Record:
-    if not isinstance(entry, dict):
-        raise InputError(f"{path}, {place}: expected an object with a file name and a caption")
-    return place, {column_name(key): value for key, value in entry.items()}
-
-
-def _entries(document: Any) -> list[Any]:
-    if isinstance(document, list):
-        return document
-    if "annotations" in document and "images" in document:  # COCO
-        files = {str(image["id"]): image.get("file_name", str(image["id"])) for image in document["images"]}
-        return [
-            {"id": a["image_id"], "file": files[str(a["image_id"])], "caption": a["caption"]}
-            for a in document["annotations"]
-        ]
-    tables = [value for value in document.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
-    if len(tables) == 1:
-        return [_karpathy(entry) if "sentences" in entry and "imgid" in entry else entry for entry in tables[0]]
-    if _is_header([column_name(key) for key in document]):  # JSON Lines of one line
-        return [document]
-    return [{"id": key, "caption": value} for key, value in document.items()]
-
-
-def _karpathy(image: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "id": image.get("cocoid", image["imgid"]),
-        "file": "/".join(filter(None, [image.get("filepath"), image["filename"]])),
-        "caption": image["sentences"],
-        **({"split": image["split"]} if "split" in image else {}),
-    }
+def _check_one_split(table: pd.DataFrame, path: Path) -> None:
+    if "split" in table and ((splits := table.groupby("id")["split"].nunique()) > 1).any():
+        raise InputError(f"{path}: {splits.idxmax()!r} stands in more than one split")

@@ -66,7 +66,7 @@ def spreadsheet_csv(table: pd.DataFrame, decimals: int = 4) -> str:
     """CSV in which no text can run as a formula: a cell such as `=1+1` gains a leading apostrophe."""
 
     def as_text(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+        return f"'{value}" if isinstance(value, str) and re.match(r"'*\s*[=+@-]", value) else value
 
     safe = table.map(as_text).rename(columns=as_text)
     return safe.to_csv(index=False, lineterminator="\n", float_format=f"%.{decimals}f")

@@ -33,16 +33,13 @@ def read_layout(data: Data, folder: Path, modality: str) -> pd.DataFrame:
         table = _musiccaps(folder / data.captions if data.captions else _required(folder, *MARKERS["musiccaps"]), data)
     else:
         path = folder / data.captions if data.captions else _required(folder, *MARKERS[data.layout])
-        table = _coco_annotations(folder) if path.name == "captions_val2014.json" else read_captions(path)
+        table = _coco_annotations(folder) if path.name == "captions_val2014.json" else read_captions(path, data.columns)
     names = table["file" if "file" in table else "id"]
-    found = {name: finder.find(name) for name in names.unique()}
-    for name, paths in found.items():
-        if len(paths) > 1:
-            raise InputError(f"{name!r} could mean {listing(paths)}; give its folder in the caption file")
-    table["file"] = [found[name][0] if found[name] else name for name in names]
+    found = finder.join(names.unique().tolist())
+    table["file"] = [found.get(name, name) for name in names.tolist()]
     if "split" not in table:
         table["split"] = seeded_split(table["file"], data.held_out, data.seed)
-    return table[["id", "file", "split", "caption"]]
+    return table[["id", "file", "split", "caption"]]  # which keeps `attrs["reading"]`
 
 
 def seeded_order(keys: list[str], seed: int) -> list[str]:
@@ -111,7 +108,10 @@ def _audiocaps(folder: Path, split: str, finder: Finder) -> pd.DataFrame:
     best: list[str] = []
     most = -1
     for names in schemes:
-        found = [finder.find(f"{split}/{name}", exact_case=True) for name in names]
+        # A video's id is enough: the copies that people have lie in folders of any name.
+        found = [
+            finder.find(f"{split}/{name}", exact_case=True) or finder.find(name, exact_case=True) for name in names
+        ]
         if (count := len({paths[0] for paths in found if paths})) > most:
             best, most = [paths[0] if paths else name for paths, name in zip(found, names, strict=True)], count
     return table.assign(file=best)

@@ -41,7 +41,7 @@ def data_folder(data: Data, root: Path) -> Path | None:
         return None
     named = root / Path(data.folder).expanduser()
     wanted = [data.captions] if data.captions else MARKERS[data.layout]
-    if (named / data.captions).is_file() if data.captions else find_in(named, *wanted):
+    if (named / data.captions).exists() if data.captions else find_in(named, *wanted):
         return named
     if not named.exists() and any((root / name).is_file() or _matches(root, name) for name in wanted):
         return root

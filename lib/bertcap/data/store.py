@@ -30,8 +30,7 @@ class FeatureStore:
         path = folder / VALUES
         if not index["complete"] or not path.exists() or path.stat().st_size != 4 * self.width * ends[-1]:
             raise InputError(f"{path} is incomplete; run the study again to rebuild it")
-        # As a plain array, since slicing a memmap costs several times as much.
-        self.values = np.asarray(np.memmap(path, dtype="<f4", mode="r", shape=(ends[-1], self.width)))
+        self.values = np.memmap(path, dtype="<f4", mode="r", shape=(ends[-1], self.width))
 
     def __len__(self) -> int:
         return len(self.spans)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -60,12 +60,7 @@ def score(
     tokenizer: str = "bertcap",
     documents: Iterable[Sequence[str]] | None = None,
 ) -> Scores:
-    """Score `{id: caption}` against `{id: [reference, ...]}`, as the COCO scorer would.
-
-    `tokenizer` is `bertcap`, `ptb` (the official one, in Java) or `auto` (`ptb` where Java is there).
-    `documents` are the references of further items, which count towards CIDEr's document frequencies;
-    with them even a single item can be scored.
-    """
+    """One system, from mappings with the same ids. `bertcap.score` also takes files."""
     return Scorer(references, metrics=metrics, tokenizer=tokenizer, documents=documents).score([candidates])[0]
 
 
@@ -105,6 +100,17 @@ class Scorer:
         self.index = References(tokenised)
         self.cider = Cider(self.index)
         self.unavailable = unavailable_metrics(self.metrics)
+
+    @property
+    def weightless(self) -> str | None:
+        """Says so, if there are too few different items for CIDEr to weigh some item's words at all."""
+        norms = np.diff(np.append(0, self.cider.norms[0].cumsum())[self.index.first])[: len(self.ids)]  # per item
+        if not {"CIDEr", "SPIDEr"}.intersection(self.metrics) or norms.all():
+            return None
+        return (
+            f"This set is too small for CIDEr: every word of {listing(compress(self.ids, norms == 0))} is in all "
+            "items' references, and so weighs nothing. Score more items, or supply others as `documents`."
+        )
 
     def _tokenize(self, texts: list[str]) -> list[list[str]]:
         return ptb_tokenize(texts) if self.tokenizer == "ptb" else list(map(tokenize, texts))

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import unicodedata
 from functools import lru_cache
 
 from bertcap.errors import InputError
@@ -15,8 +16,11 @@ PLAIN_MARKS = str.maketrans(
     {"’": "'", "‘": "`", "“": '"', "”": '"', "«": '"', "»": '"', "–": "--", "—": "--", "…": "...", "\xad": ""}
 )
 
-ALNUM = r"(?:[^\W_½¼¾²³]|[\u0300-\u036f])"
-LETTER = r"(?:[^\W\d_½¼¾²³]|[\u0300-\u036f])"
+MARKS = "".join(mark for mark in map(chr, range(0x300, 0x1E00)) if unicodedata.category(mark) in ("Mn", "Mc"))
+ALNUM = (
+    rf"(?:[^\W_½¼¾²³]|[{MARKS}])"  # accents, and the vowel signs of scripts such as Devanagari, belong to their word
+)
+LETTER = rf"(?:[^\W\d_½¼¾²³]|[{MARKS}])"
 CLITIC = r"'(?i:[smd]|re|ve|ll)(?![A-Za-z])"
 PART = rf"(?:[dDoOlL]'(?={ALNUM}{{2}}))?{ALNUM}+"
 ABBREVIATIONS = (

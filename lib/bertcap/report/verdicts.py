@@ -8,6 +8,7 @@ import pandas as pd
 from bertcap.analysis.claims import Finding, Outcome, before_self_critical, by_other_decoding, withdrawn
 from bertcap.analysis.intervals import ALPHA
 from bertcap.analysis.results import Results
+from bertcap.analysis.study_tables import numbers, verdict_rows
 from bertcap.report.forest import forest as forest
 from bertcap.report.formats import Table
 from bertcap.report.wording import claim_label, estimate, says, signed, sources
@@ -26,11 +27,6 @@ MEASURES = {
     "validation_by_epoch": "the mean validation CIDEr over the cross-entropy epochs",
     "validation_by_updates": "the mean validation CIDEr over equal numbers of cross-entropy updates",
 }
-
-
-def _numbers(finding: Finding) -> dict[str, float | None]:
-    low, high = finding.difference.interval if finding.difference else (None, None)
-    return {"difference": finding.by_seed.mean() if len(finding.by_seed) else None, "low": low, "high": high}
 
 
 def _rounded(rows: list[dict[str, Any]]) -> pd.DataFrame:
@@ -84,7 +80,7 @@ def _holm_p(finding: Finding) -> str:
 def table(results: Results, findings: list[Finding]) -> Table | None:
     if not findings:
         return None
-    cells, values = [], []
+    cells = []
     for found in findings:
         claim = found.claim
         cells.append(
@@ -101,19 +97,16 @@ def table(results: Results, findings: list[Finding]) -> Table | None:
                 else ", ".join(filter(None, [signed(claim.paper), found.published_effect])),
             }
         )
-        values.append(
-            {"study": results.name, "modality": found.modality, "claim": found.name, "says": claim.says}
-            | {"arm": " ".join(claim.arm), "over": " ".join(claim.over), "measure": claim.measure}
-            | {"less_than": claim.less_than, "verdict": found.verdict, "why_not": found.why_not}
-            | _numbers(found)
-            | {"p": found.p, "holm_p": found.adjusted_p, "detectable": found.detectable, "seeds": len(found.by_seed)}
-            | {"paper": claim.paper, "published_effect": found.published_effect, "paper_p": found.paper_p}
-            | {"paper_holm_p": found.adjusted_paper_p, "margin": claim.margin, "within_holm_p": found.adjusted_within_p}
-            | {"primary": claim.primary, "added_later": found.came_late()}
-        )
     shown = pd.DataFrame(cells)
     shown = shown.loc[:, (shown != "").any()]
-    return Table("verdicts", f"The verdicts: {sources(results)}", shown, _notes(results, findings), 2, _rounded(values))
+    return Table(
+        "verdicts",
+        f"The verdicts: {sources(results)}",
+        shown,
+        _notes(results, findings),
+        2,
+        _rounded(verdict_rows(results, findings)),
+    )
 
 
 def by_phase(results: Results, findings: list[Finding]) -> Table | None:
@@ -143,7 +136,7 @@ def _side_by_side(
         for pair in pairs
     ]
     values = [
-        {"study": results.name, "modality": found.modality, "claim": found.name, kind: name} | _numbers(found)
+        {"study": results.name, "modality": found.modality, "claim": found.name, kind: name} | numbers(found)
         for pair in pairs
         for name, found in zip(columns, pair, strict=True)
     ]

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import bertcap
 from bertcap.config.locations import HOME, NOT_STUDIES, copy_out, find_study, study_files
 from bertcap.errors import InputError
+from bertcap.tools.arguments import VERBS, verb_parser
 
 if TYPE_CHECKING:
     from bertcap.study.console import Screen
@@ -37,7 +38,9 @@ def parser() -> argparse.ArgumentParser:
     result = argparse.ArgumentParser(
         prog="python run_all.py" if Path(sys.argv[0]).name == "run_all.py" else "bertcap",
         description="Run a captioning study, and regenerate its tables and figures.",
-        epilog=EXAMPLES,
+        epilog=EXAMPLES
+        + "\ntools, each with its own --help:\n"
+        + "".join(f"  {v:<9} {text}\n" for v, text in VERBS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
@@ -69,9 +72,15 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    given = parser().parse_args(arguments)
+    first, *rest = [*(sys.argv[1:] if arguments is None else arguments)] or [""]
+    verb = first if first in VERBS and first not in study_files() else None  # a user's study of that name comes first
+    given = verb_parser(verb, parser().prog).parse_args(rest) if verb else parser().parse_args(arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's stop is as Ctrl-C
     try:
+        if verb:
+            from bertcap.tools.commands import run_verb
+
+            return run_verb(verb, given)
         if given.init:
             copy_out(given.init)
             print(f"Copied notebooks/ and params/ to {given.init.resolve()}. Run bertcap in that folder to use them.")
@@ -89,7 +98,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         advice = " Free some space and run the same command." if error.errno == errno.ENOSPC else ""
         print(f"Error: {error}.{advice}", file=sys.stderr)
     except KeyboardInterrupt:
-        print("\nStopped. The same command goes on from the last checkpoint.", file=sys.stderr)
+        print("\nStopped." + " The same command goes on from the last checkpoint." * (not verb), file=sys.stderr)
         return 130
     return 1
 

@@ -153,7 +153,8 @@ class Plan:
             for path in filter(lambda path: _within(path, folder), named):
                 inside = glob.escape(path.resolve().relative_to(folder.resolve()).as_posix())
                 patterns += reads.get(path) or [inside, f"{inside}/*", *FEATURE_FILES * (inside == ".")]
-            reads[folder] = patterns
+            sidecars = part.data.captions and (folder / part.data.captions).is_dir()
+            reads[folder] = patterns + ["*.txt"] * bool(sidecars)
         places = {"data_folder": folder, "regions": regions, "vectors": vectors and vectors.absolute()}
         return self._add(
             "prepare",

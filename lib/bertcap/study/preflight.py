@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bertcap.augmentation.thesaurus import read_thesaurus
+from bertcap.config.limits import FEWEST_ITEMS, FEWEST_SEEDS
+from bertcap.config.settings import SPLITS
 from bertcap.data.files import SUFFIXES, files_under
-from bertcap.errors import InputError, by_reason
+from bertcap.errors import InputError, by_reason, listing
 from bertcap.features.panns import NAME, panns_file
 from bertcap.metrics.availability import unavailable_metrics, why_not
 from bertcap.metrics.corenlp import local_jars
@@ -36,6 +38,58 @@ def check_scoring(plan: Plan, *, fetch: bool) -> list[str]:
     if asked & {"SPICE", "SPIDEr"} - absent.keys() and not local_jars():
         notes.append("SPICE needs Stanford CoreNLP 3.6.0 (385 MB), which will be downloaded")
     return notes
+
+
+def check_tables(plan: Plan) -> list[str]:
+    """For a dry run: read each caption table and join it to its files, without opening those."""
+    from bertcap.data.corpus import make_corpus  # which brings pandas
+
+    notes = []
+    for modality, stage in plan.prepared.items():
+        data, folder = plan.study.parts[modality].data, stage.places["data_folder"]
+        if not folder or data.layout == "soundscapes":
+            continue
+        try:
+            corpus, _ = make_corpus(data, modality, Path(folder), plan.work)
+        except InputError as error:
+            plan.problems.append(str(error))
+            continue
+        items = corpus.drop_duplicates("id")
+        ready = stage.places["regions"] or stage.parameters["features"]["vectors"]
+        present = items["file"].isin(set(files_under(Path(folder)))) | bool(ready)
+        counts = {
+            split: (int(present[items["split"] == split].sum()), int((items["split"] == split).sum()))
+            for split in SPLITS
+        }
+        found = ", ".join(
+            f"{split} {here:,}" + f" of {listed:,}" * (here < listed) for split, (here, listed) in counts.items()
+        )
+        notes += [f"{modality} items{'' if ready else ' whose file is there'}: {found}"]
+        notes += [reading.removesuffix(".") for reading in [corpus.attrs.get("reading")] if reading]
+        if short := [split for split, (here, _) in counts.items() if here < FEWEST_ITEMS[split]]:
+            absent = items.loc[~present & (items["split"] == short[0]), "file"]
+            cause = f"missing: {listing(absent, 3)}" if len(absent) else "check the split column"
+            plan.problems.append(f"the {short[0]} split has {counts[short[0]][0]} usable items; {cause}")
+        elif lost := int((~present).sum()):
+            notes.append(
+                f"{lost:,} items would be left out as missing, such as {listing(items.loc[~present, 'file'][:3])}"
+            )
+    return notes
+
+
+def check_seeds(plan: Plan) -> list[str]:
+    """Notes on the claims that this study cannot decide, whatever its scores."""
+    seeds = {(arm.modality, arm.name): set(arm.seeds) for arm in plan.arms}
+    few = [
+        name
+        for modality, claims in plan.claims.items()
+        for name, claim in claims.items()
+        if all((modality, arm) in seeds for arm in claim.arm + claim.over)
+        and len(set.intersection(*(seeds[modality, arm] for arm in claim.arm + claim.over))) < FEWEST_SEEDS
+    ]
+    return [
+        f"no verdict is possible on the claims {listing(few)}: their arms share fewer than {FEWEST_SEEDS} seeds"
+    ] * bool(few)
 
 
 def check_needs(plan: Plan, todo: list[Stage], *, fetch: bool) -> list[str]:

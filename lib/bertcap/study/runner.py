@@ -21,7 +21,7 @@ from bertcap.study.graph import run_graph
 from bertcap.study.machine import cpu_precision, default_jobs
 from bertcap.study.notebook_versions import refusal
 from bertcap.study.plan import Plan, PlannedRun
-from bertcap.study.preflight import check_needs, check_scoring
+from bertcap.study.preflight import check_needs, check_scoring, check_seeds, check_tables
 from bertcap.study.publish import publish_report, publish_runs, report_stage
 from bertcap.study.published_runs import keep_recorded
 from bertcap.study.stage import KINDS, Stage
@@ -190,6 +190,7 @@ def _check(
     notes = check_scoring(plan, fetch=fetch) if request.last in ("train", "evaluate") else []
     todo, kept = _survey(stages, options, dry=not fetch, ran=ran)
     notes += check_needs(plan, list(todo), fetch=fetch)
+    notes += check_seeds(plan) + (check_tables(plan) if request.dry_run else [])
     runnable = set(plan.stages())  # without the optional arms that cannot run
     stages, todo = [s for s in stages if s in runnable], {s: reason for s, reason in todo.items() if s in runnable}
     if pending := sum(run.pending and not run.not_run for run in plan.runs):

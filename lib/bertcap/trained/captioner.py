@@ -1,14 +1,18 @@
 """A trained run, loaded to caption new photos or sounds."""
 
 import os
+import warnings
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 
 from bertcap.config.settings import AudioFeatures, ImageFeatures, Train
+from bertcap.data.files import SUFFIXES, files_under
+from bertcap.data.media import read_image, read_samples
 from bertcap.data.scaling import load_scale
 from bertcap.errors import InputError
 from bertcap.features.backbones import feature_settings
@@ -20,6 +24,7 @@ from bertcap.models.bert_decoder import BertShape
 from bertcap.models.build import new_captioner, size_from
 from bertcap.models.cnn10 import CNN10
 from bertcap.system.devices import choose_device
+from bertcap.system.progress import batches_of
 from bertcap.system.storage import read_json
 from bertcap.system.tensorfiles import load_weights
 from bertcap.trained.runs import stage_folder
@@ -35,6 +40,10 @@ def load_captioner(run_folder: PathLike, *, phase: str | None = None, device: st
     `phase="xe"` gives the model as it was before self-critical training.
     """
     return TrainedCaptioner(stage_folder(Path(run_folder), "train"), phase, device)
+
+
+def _listed(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
 
 
 class TrainedCaptioner:
@@ -86,9 +95,43 @@ class TrainedCaptioner:
         return SoundEncoder(settings, load_trunk(self.folder, settings) if settings.frozen else None, self.device)
 
     def caption(self, paths: PathLike | Iterable[PathLike]) -> list[str]:
-        """One caption for each photo or sound file."""
-        files = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
-        parts = (files[start : start + 512] for start in range(0, len(files), 512))
+        """One caption for each photo or sound file. A folder stands for those in it, in the order of `caption_files`.
+
+        A file that was named must be readable. A damaged one in a folder gets a warning and an empty caption.
+        """
+        given = _listed(paths)
+        if not any(path.is_dir() for path in given):
+            return self._captions(given)
+        table = self.caption_files(given)
+        for problem in filter(None, table["problem"]):
+            warnings.warn(problem, stacklevel=2)
+        return table["caption"].tolist()
+
+    def caption_files(self, paths: PathLike | Iterable[PathLike]) -> pd.DataFrame:
+        """Columns file, caption and problem. A file that cannot be read has a problem and no caption."""
+        files: list[Path] = []
+        for path in _listed(paths):
+            ends = tuple(SUFFIXES[self.modality])
+            own = (
+                [path / name for name in files_under(path) if name.lower().endswith(ends)] if path.is_dir() else [path]
+            )
+            if not own:
+                raise InputError(f"{path} holds no {self.modality} files")
+            files += own
+        problems = [self._problem(file) for batch in batches_of(files, 32, "checking files") for file in batch]
+        texts = iter(self._captions([file for file, problem in zip(files, problems, strict=True) if not problem]))
+        captions = ["" if problem else next(texts) for problem in problems]
+        return pd.DataFrame({"file": [file.as_posix() for file in files], "caption": captions, "problem": problems})
+
+    def _problem(self, file: Path) -> str:
+        try:
+            (read_image if self.modality == "image" else read_samples)(file)
+        except InputError as error:
+            return str(error)
+        return ""
+
+    def _captions(self, files: list[Path]) -> list[str]:
+        parts = batches_of(files, 256, "captioning")
         return [text for part in parts for text in self.caption_features(list(self.encoder(part)))]
 
     def caption_features(self, items: Sequence[np.ndarray]) -> list[str]:

@@ -28,16 +28,21 @@ def stage_folder(run: Path, stage: str) -> Path:
 def run_captions(run_folder: str | os.PathLike[str], which: str) -> pd.DataFrame:
     """Columns id, file, split and caption, ready for `export_captions`.
 
-    `training`: the whole data set, with this run's augmented training captions. `predictions`: its test captions.
+    `training`: the whole data set, with this run's augmented training captions. `predictions`: its test captions,
+    which are also there on a clone, without the column file.
     """
     if which not in ("training", "predictions"):
         raise InputError(f"which must be 'training' or 'predictions', not {which!r}")
     run = Path(run_folder)
-    corpus = load_corpus(stage_folder(run, "prepare"))[["id", "file", "split", "caption"]]
+    at_hand = (run / _folders(run)["prepare"]).is_dir()
     if which == "predictions":
         evaluation = read_json(run / RUN_SCORES, "evaluation")
-        items = corpus.drop_duplicates("id").set_index("id").loc[evaluation["ids"]]
-        return items.assign(caption=list(evaluation["phases"].values())[-1]["captions"]).reset_index()
+        items = pd.DataFrame({"id": evaluation["ids"], "split": "test"})
+        if at_hand:
+            files = load_corpus(stage_folder(run, "prepare")).drop_duplicates("id").set_index("id")["file"]
+            items.insert(1, "file", items["id"].map(files))
+        return items.assign(caption=list(evaluation["phases"].values())[-1]["captions"])
+    corpus = load_corpus(stage_folder(run, "prepare"))[["id", "file", "split", "caption"]]
     if "augment" not in _folders(run):
         return corpus
     copies = read_json(stage_folder(run, "augment") / "augmented.json", "augmented")["columns"]
