@@ -1,5 +1,5 @@
 # The audio paper on real recordings, composed into clips whose captions come from templates.
-#   python run_all.py esc10 --data DIR --download      fetches ESC-50 into DIR/esc10
+#   python run_all.py esc10 --data DIR --download --out mine      fetches ESC-50 into DIR/esc10
 title: Pre-trained decoders on ESC-10 soundscapes
 note: >-
   These verdicts say little about AudioCaps. There are ten classes of sound, the captions are composed from templates,

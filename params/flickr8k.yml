@@ -1,5 +1,5 @@
 # The image paper on real photos, with models that two cores can train.
-#   python run_all.py flickr8k --data DIR      DIR/flickr8k holds the publisher's files (docs/data.md)
+#   python run_all.py flickr8k --data DIR --out mine      DIR/flickr8k holds the publisher's files (docs/data.md)
 title: BERT augmentation on Flickr8k
 note: >-
   Small models on 6,000 photos. A difference from the paper, which trained models over twenty times the size on

@@ -68,7 +68,7 @@ def test_cocos_own_annotations_with_the_m2_id_lists(tmp_path):
     assert corpus["file"][1] == "val2014/1.jpg"
 
 
-@pytest.mark.parametrize("pattern", ["audio/Y{}.ogg", "{}.wav", "clips/{}_30.flac"])
+@pytest.mark.parametrize("pattern", ["audio/Y{}.ogg", "{}.wav", "clips/{}_30.flac", "{}_30000_40000.wav"])
 def test_audiocaps_clips_are_joined_by_id_under_any_naming(tmp_path, pattern):
     for split, videos in {"train": ["xy", "Yxy", "gone"], "val": ["-ab", "-AB"], "test": ["007"]}.items():
         rows = "".join(f"1,{video},30,sound of {video}\n" for video in videos)
@@ -76,6 +76,20 @@ def test_audiocaps_clips_are_joined_by_id_under_any_naming(tmp_path, pattern):
         touch(tmp_path, *(pattern.format(video) for video in videos if video != "gone"))
     corpus = read_layout(Data(layout="audiocaps", folder="."), tmp_path, "audio").query("id != 'gone'")
     assert corpus["file"].tolist() == [pattern.format(video) for video in corpus["id"]]
+
+
+@pytest.mark.parametrize("pattern", ["{split}/{video}_0_10000.wav", "{split}/{number}.ogg"])
+def test_audiocaps_clips_that_start_at_zero_or_are_named_by_a_captions_number(tmp_path, pattern):
+    for n, split in enumerate(("train", "val", "test")):
+        (tmp_path / f"{split}.csv").write_text(
+            f"audiocap_id,youtube_id,start_time,caption\n{n}1,v{n},0,a\n{n}2,v{n},0,b\n"
+        )
+    files = [
+        pattern.format(split=split, video=f"v{n}", number=f"{n}2") for n, split in enumerate(("train", "val", "test"))
+    ]
+    touch(tmp_path, *files)
+    corpus = read_layout(Data(layout="audiocaps", folder="."), tmp_path, "audio")
+    assert corpus["file"].tolist() == [file for file in files for _ in "ab"]
 
 
 def test_clotho_tries_the_exact_name_first(tmp_path):

@@ -1,5 +1,6 @@
 import io
 import zipfile
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
@@ -7,7 +8,7 @@ from bertcap import InputError
 from bertcap.data import sources
 from bertcap.study.cli import main
 from bertcap.system.download import fetch, unpack
-from toys import serving
+from toys import on_loopback, serving
 
 CONTENT = bytes(range(256)) * 9000
 
@@ -26,6 +27,50 @@ def test_a_broken_download_goes_on_and_is_fetched_once(tmp_path, ranges):
         for _ in range(2):
             assert fetch(f"{address}/f", tmp_path / "f").read_bytes() == CONTENT
     assert asked == [None, "bytes=1500000-"]
+
+
+def answering(statuses):
+    """A server on loopback that gives these answers in turn, and the last from then on."""
+    agents = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            agents.append(self.headers["User-Agent"])
+            self.send_response(statuses[min(len(agents), len(statuses)) - 1])
+            for name, value in {"Retry-After": "0", "Content-Length": "0", "ETag": "a", "X-Repo-Commit": "b"}.items():
+                self.send_header(name, value)
+            self.end_headers()
+
+        def do_HEAD(self):
+            self.do_GET()
+
+        def log_message(self, *_):
+            pass
+
+    return on_loopback(Handler, agents)
+
+
+def test_a_busy_server_is_asked_again_by_a_client_that_names_itself(tmp_path):
+    with answering([429, 503, 200]) as (address, agents):
+        assert fetch(f"{address}/f", tmp_path / "f").exists()
+    assert [agent.split("/")[0] for agent in agents] == ["bertcap"] * 3
+
+
+@pytest.mark.parametrize(
+    ("statuses", "status", "skipped"), [([503, 200], 0, False), ([403], 0, True), ([503], 1, False)]
+)
+def test_an_optional_arm_is_left_out_only_if_the_hub_refuses_it(
+    tmp_path, monkeypatch, capsys, statuses, status, skipped
+):
+    (tmp_path / "s.yml").write_text(
+        "audio:\n  data: {layout: soundscapes, items: [4, 2, 2]}\n  features: {frozen: true}\n"
+        "  evaluate: {metrics: [CIDEr]}\n  models: {bert_base: {checkpoint: some/model}}\n"
+        "  arms: {a: {model: m2}, b: {model: bert_base, optional: true}}"
+    )
+    with answering(statuses) as (address, _):
+        monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda name, file: f"{address}/{name}/{file}")
+        assert main([str(tmp_path / "s.yml"), "--dry-run", "--out", str(tmp_path)]) == status
+    assert ("optional arm b will not run" in capsys.readouterr().out) == skipped
 
 
 def test_an_absent_file_leaves_nothing(tmp_path):

@@ -90,6 +90,8 @@ def test_its_notebooks_train_the_same_models(project):
     variables = os.environ | {"PYTHONPATH": str(PACKAGE.parent)}
     subprocess.run([sys.executable, "-m", "bertcap", "toy", "--force"], env=variables, check=True)
     for then, now in zip(before.all_arms, Results(OUT).all_arms, strict=True):
+        if then.method == "synonym":  # that release offered an insult for `cat`
+            continue
         # Rounding differs between processors, and later epochs amplify it.
         losses = ["train_loss", "val_loss"]
         assert now.history[losses].iloc[0].tolist() == pytest.approx(then.history[losses].iloc[0].tolist(), rel=1e-3)

@@ -46,7 +46,15 @@ def two_values(kind, name):
         return field.default, next(value for value in get_args(field.annotation) if value != field.default)
     if isinstance(field.default, bool):
         return field.default, not field.default
-    special = {"betas": [0.5, 0.5], "beams": [2], "model": "other", "thesaurus": "other", "width": 128, "heads": 4}
+    special = {
+        "betas": [0.5, 0.5],
+        "beams": [2],
+        "init": "other",
+        "model": "other",
+        "thesaurus": "other",
+        "width": 128,
+        "heads": 4,
+    }
     special |= {"checkpoint": "other", "tokenizer": "other", "clip_value": 0.25, "scst_clip_value": 0.25}
     return field.default, special.get(name, 0.25 if isinstance(field.default, float) else 7)
 

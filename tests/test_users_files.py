@@ -188,7 +188,7 @@ def test_a_dry_run_reads_the_table_and_counts_each_split(tmp_path, monkeypatch, 
         "--data",
         str(tmp_path),
         "--out",
-        str(tmp_path),
+        str(tmp_path / "out"),
         "--set",
         "evaluate.metrics=CIDEr",
     ]

@@ -56,7 +56,6 @@ def toy_task(folder, **overrides):
     return settings, CaptionSet(table, vocabulary, inputs, settings), Validation(corpus, vocabulary, inputs, settings)
 
 
-@contextmanager
 def serving(files, *, cut_first_at=None, ranges=True):
     """A file server on loopback. Yields its address and the Range headers that it was sent."""
     asked = []
@@ -76,7 +75,12 @@ def serving(files, *, cut_first_at=None, ranges=True):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    return on_loopback(Handler, asked)
+
+
+@contextmanager
+def on_loopback(handler, asked):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}", asked
         server.shutdown()

@@ -11,6 +11,10 @@ class Unavailable(InputError):
     """Weights or a program that the work needs cannot be had. The message gives the remedy."""
 
 
+class Unreachable(Unavailable):
+    """They may well exist, but the network or their server is down. That is no reason to leave an arm out."""
+
+
 def listing(values: Iterable[object], most: int = 8) -> str:
     """`'a', 'b' and 3 more`, for error messages."""
     shown = [repr(value) for value in values]

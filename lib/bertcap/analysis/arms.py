@@ -112,6 +112,7 @@ class Arm:
     def title(self, model: bool = True, augmentation: bool = True, qualified: bool = True) -> str:
         plain_decoder = model and self.is_bert and self.method == "none"  # its name says all
         words = [self.model_name] * model + [self.augmentation] * (augmentation and not plain_decoder)
+        words += ["warm start"] * bool(self.train["init"])
         words += ["shuffled inputs"] * self.train["shuffle_inputs"]
         qualifier = self.qualifier if qualified and (self.point or not self.label) else ""
         return "; ".join(filter(None, [*([self.label] if self.label else words), qualifier]))

@@ -26,7 +26,17 @@ ALWAYS = {
     ),
     "Evaluate": "metrics tokenizer",
 }
-PATHS = ("backbone", "weights", "model", "thesaurus", "checkpoint", "tokenizer", "file", "function")  # may be local
+PATHS = (
+    "backbone",
+    "weights",
+    "model",
+    "thesaurus",
+    "checkpoint",
+    "tokenizer",
+    "file",
+    "function",
+    "init",
+)  # may be local
 IN_DATA = ("folder", "captions", "regions", "vectors")
 NEARBY = "nearby"  # a local backbone's path from its features' folder, by which a moved project finds it
 DESCRIPTIVE = {"name", "note", "redistribute"}  # these change the report alone

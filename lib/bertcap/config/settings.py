@@ -227,6 +227,7 @@ class Train(Settings):
     trim_pieces: bool = False
     max_words: Annotated[int, Number, Field(ge=1, le=500)] = 16
     max_regions: Count | None = None
+    init: str | None = None  # a finished run to start from
     # Cross-entropy
     epochs: Count = 12
     updates: Count | None = None  # in place of epochs

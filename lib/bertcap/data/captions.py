@@ -38,11 +38,11 @@ def read_captions(
     With `predictions`, a column such as caption_predicted is preferred, and a caption may be empty.
     """
     given = columns if isinstance(columns, Columns) else checked(Columns, **columns or {})
-    return caption_rows(Path(path), given, predictions).drop(columns="start_time", errors="ignore")
+    return caption_rows(Path(path), given, predictions).drop(columns=["start_time", "audiocap_id"], errors="ignore")
 
 
 def caption_rows(path: Path, given: Columns | None = None, predictions: bool = False) -> pd.DataFrame:
-    """As `read_captions`, keeping AudioCaps' start times."""
+    """As `read_captions`, keeping AudioCaps' start times and caption numbers."""
     every = read_records(path, given := given or Columns())
     records = [(place, cells) for place, cells in every if not any(_is_true(cells.get(flag)) for flag in FLAGS)]
     if not records:
@@ -142,7 +142,7 @@ def _identify(table: pd.DataFrame, chosen: Chosen, path: Path) -> pd.DataFrame:
         if pairs is None or not (pairs["id"].is_unique and pairs["file"].is_unique and pairs["id"].all()):
             table["id"] = table["file"]  # an id column that numbers the captions says nothing about items
     _check_one_split(table, path)
-    return table[[name for name in ("id", "caption", "file", "split", "start_time") if name in table]]
+    return table[[name for name in ("id", "caption", "file", "split", "start_time", "audiocap_id") if name in table]]
 
 
 def _check_one_split(table: pd.DataFrame, path: Path) -> None:

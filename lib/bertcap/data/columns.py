@@ -29,7 +29,7 @@ NAMING = "name them with data.columns in a study file, or columns= in Python, or
 
 @dataclass(frozen=True)
 class Chosen:
-    roles: dict[str, str]  # id, file, split and start_time, where the table has them
+    roles: dict[str, str]  # id, file, split, and AudioCaps' start_time and audiocap_id, where the table has them
     captions: list[str]
     unused: list[str]
 
@@ -87,5 +87,5 @@ def choose_columns(records: list[Record], given: Columns, path: Path, predicted:
     if not captions or not roles.keys() & {"id", "file"}:
         raise no_header(path, names)
     if roles.get("id") == "youtubeid" and "starttime" in free:
-        roles["start_time"] = "starttime"
+        roles |= {"start_time": "starttime"} | ({"audiocap_id": "audiocapid"} if "audiocapid" in free else {})
     return Chosen(roles, captions, [name for name in free if name not in roles.values()])

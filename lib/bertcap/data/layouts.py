@@ -17,7 +17,7 @@ from bertcap.errors import InputError, listing
 from bertcap.system.textfiles import read_text
 
 # How people name AudioCaps clips. One scheme serves a whole split, since ids may themselves begin with Y.
-CLIP_NAMES = ["Y{video}", "{video}", "{video}_{start}", "Y{video}_{start}", "{video}_{start}000_{end}000"]
+CLIP_NAMES = ["Y{video}", "{video}", "{video}_{start}", "Y{video}_{start}", "{video}_{start_ms}_{end_ms}"]
 
 
 def read_layout(data: Data, folder: Path, modality: str) -> pd.DataFrame:
@@ -101,10 +101,15 @@ def _audiocaps(folder: Path, split: str, finder: Finder) -> pd.DataFrame:
         starts = table["start_time"] if "start_time" in table else ["0"] * len(table)
         # Video ids have 11 characters; a longer id has had its start time added.
         clips = [(i if len(i) <= 11 else i.removesuffix(f"_{s}"), s) for i, s in zip(table["id"], starts, strict=True)]
+        times = [(v, s, 1000 * int(s) if s.isdigit() else 0) for v, s in clips]
         schemes = [
-            [name.format(video=v, start=s, end=int(s) + 10 if s.isdigit() else "") + ".wav" for v, s in clips]
+            [name.format(video=v, start=s, start_ms=ms, end_ms=ms + 10_000) + ".wav" for v, s, ms in times]
             for name in CLIP_NAMES
         ]
+    if "audiocap_id" in table:  # audiocaps-download saves a clip under the number of each of its captions
+        numbers = table["audiocap_id"] + ".wav"
+        present = numbers.where([bool(finder.find(f"{split}/{name}")) for name in numbers])
+        schemes.append(present.groupby(table["id"]).transform("first").fillna(numbers).tolist())
     best: list[str] = []
     most = -1
     for names in schemes:

@@ -24,7 +24,7 @@ IGNORED = tuple(
     f"bertcap.{name}" for name in "study errors system.progress system.formats config.limits config.keys".split()
 )
 SETTINGS = "bertcap.config.settings"
-MESSAGES = re.compile(r"print|progress\.show|\w*(Error|Warning)|Unavailable")
+MESSAGES = re.compile(r"print|progress\.show|\w*(Error|Warning)|Unavailable|Unreachable")
 MAGIC = re.compile(r"^([ \t]*)(?:%%?time(?:it)?\b(?: -\w ?\d*)* *(.*)|((?:\w+ *= *)?(?:%%?[a-z]|![^=]).*))$", re.M)
 ALWAYS = ""  # the name of the statements that define nothing: they run whenever their module is used
 Name = tuple[str, str]  # module, name

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from statistics import fmean
 
 from rich.console import Console
 from rich.live import Live
@@ -28,6 +29,14 @@ def duration(seconds: float) -> str:
         if minutes
         else f"{rest} s"
     )
+
+
+def seconds_left(spent: dict[str, list[float]], waiting: list[str], elapsed: float) -> float | None:
+    """From the mean time of each kind of stage so far, at the pace so far. None until each waiting kind has one."""
+    total = sum(map(sum, spent.values()))
+    if not total or not spent.keys() >= set(waiting):
+        return None
+    return sum(fmean(spent[kind]) for kind in waiting) * elapsed / total
 
 
 class Screen:
@@ -56,6 +65,7 @@ class Screen:
     def watching(self, todo: list[Stage]) -> Iterator[Finished]:
         """Show the running stages' status lines, which they write to files so that a cluster's can be read too."""
         waiting, stop, since = list(todo), threading.Event(), time.time() - 1
+        spent: dict[str, list[float]] = {}
 
         def lines() -> list[str]:
             found = []
@@ -69,6 +79,10 @@ class Screen:
             waiting.remove(stage)
             count = f"[{len(todo) - len(waiting)}/{len(todo)}]"
             took = f" ({duration(outcome.seconds)})" if outcome.state == "done" else ""
+            if outcome.state == "done":
+                spent.setdefault(stage.kind, []).append(outcome.seconds)
+            left = seconds_left(spent, [stage.kind for stage in waiting], time.time() - since)
+            took += f"; about {duration(left)} left" if left else ""
             self.say(f"  {outcome.state:<7} {count} {stage}{took}", "red" if outcome.state == "failed" else None)
             if outcome.state == "failed":
                 self.say("\n".join(f"          {line}" for line in outcome.message.splitlines()))

@@ -109,7 +109,15 @@ def execute(
             )
         except PapermillExecutionError as error:
             stream.write(re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(error.traceback)) + "\n")
-            ours = error.ename in ("InputError", "Unavailable", "JavaFailed", "JavaTimedOut", "Damaged", "NewerFormat")
+            ours = error.ename in (
+                "InputError",
+                "Unavailable",
+                "Unreachable",
+                "JavaFailed",
+                "JavaTimedOut",
+                "Damaged",
+                "NewerFormat",
+            )
             raise NotebookFailed(
                 f"cell [{error.exec_count}]: {'' if ours else error.ename + ': '}{error.evalue}"
             ) from None

@@ -28,6 +28,7 @@ class PlannedRun:
     last: Stage  # its evaluation
     not_run: str | None = None  # why an optional arm is left out
     recorded: dict[str, Any] | None = None  # its published record, if that is kept instead of running it
+    recorded_as: str = ""  # the name that it was published under
     files: dict[str, bytes] = field(default_factory=dict)  # what it publishes, once that has been read
 
     @property
@@ -128,10 +129,24 @@ class Plan:
         if key == "function" and not (name.endswith(".py") and function.isidentifier()):
             self.problems.append(f"augment.function should read FILE.py:NAME, not {written!r}")
         elif found := next((p.resolve() for f in folders if (p := f / Path(name).expanduser()).exists()), None):
+            found = self._trained(stage, found) if key == "init" else found
             stage.local.setdefault(parameter, {})[key] = f"{found}{colon}{function}"
             (stage.scripts if key == "function" else stage.sources).append(found)
-        elif key in ("file", "function"):
-            self.problems.append(f"augment.{key}: {name} is in none of {', '.join(dict.fromkeys(map(str, folders)))}")
+        elif key in ("file", "function", "init"):
+            self.problems.append(
+                f"{stage.kind}.{key}: {name} is in none of {', '.join(dict.fromkeys(map(str, folders)))}"
+            )
+
+    def _trained(self, stage: Stage, run: Path) -> Path:
+        """The folder of the weights of a run that `stage` starts from."""
+        from bertcap.trained.runs import stage_folder  # which brings pandas
+
+        try:
+            run = stage_folder(run, "train").resolve()
+        except InputError as error:
+            self.problems.append(f"train.init: {error}")
+        stage.reads[run] = ["*.safetensors", "captioner.json"]
+        return run
 
     def _prepare(self, modality: str, root: Path) -> Stage:
         part, folder, regions, vectors = self.study.parts[modality], None, None, None

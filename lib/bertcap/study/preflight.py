@@ -7,9 +7,10 @@ from pathlib import Path
 
 from bertcap.augmentation.thesaurus import read_thesaurus
 from bertcap.config.limits import FEWEST_ITEMS, FEWEST_SEEDS
-from bertcap.config.settings import SPLITS
+from bertcap.config.settings import SIZES, SPLITS
+from bertcap.config.warm_starts import check_same_sizes
 from bertcap.data.files import SUFFIXES, files_under
-from bertcap.errors import InputError, by_reason, listing
+from bertcap.errors import InputError, Unreachable, by_reason, listing
 from bertcap.features.panns import NAME, panns_file
 from bertcap.metrics.availability import unavailable_metrics, why_not
 from bertcap.metrics.corenlp import local_jars
@@ -18,6 +19,7 @@ from bertcap.study.notebook_versions import too_old
 from bertcap.study.plan import Plan
 from bertcap.study.stage import Stage, models_needed
 from bertcap.system.hub import check_reachable, model_folder
+from bertcap.system.storage import read_json
 
 
 def check_scoring(plan: Plan, *, fetch: bool) -> list[str]:
@@ -99,6 +101,8 @@ def check_needs(plan: Plan, todo: list[Stage], *, fetch: bool) -> list[str]:
     def why_missing(model: tuple[str, bool]) -> str | None:
         try:
             (model_folder if fetch else check_reachable)(model[0], weights=model[1])
+        except Unreachable as error:
+            plan.problems.append(str(error))
         except InputError as error:
             return str(error)
         return None
@@ -148,6 +152,9 @@ def _check_files(stage: Stage, fetch: bool) -> list[str]:
             read_captions(copies)
         if given["settings"]["engine"] == "nlpaug" and not importlib.util.find_spec("nlpaug"):
             raise InputError("engine nlpaug needs that package: pip install nlpaug")
+    if (start := stage.local.get("settings", {}).get("init")) and Path(start, "captioner.json").exists():
+        size = SIZES[given["size"]["architecture"]](**given["size"])
+        check_same_sizes(read_json(Path(start, "captioner.json"), "captioner")["size"], size)
     if stage.kind != "prepare":
         return []
     notes = []

@@ -42,7 +42,7 @@ def _publish(files: dict[str, bytes], out: Path, manifest: Path, tidy: bool = Tr
 def _run_files(plan: Plan, run: PlannedRun, out: Path) -> dict[str, bytes]:
     """Its scores and, for an arm's first seed, its executed notebooks."""
     if run.recorded:
-        scores = (out / run.scores).read_bytes()
+        scores = (out / run.scores.parents[1] / run.recorded_as / run.scores.name).read_bytes()
     elif isinstance(run, Trial):
         scores = gzip.compress(as_json("trial", trial_scores(run, out), None).encode(), mtime=0)
     else:
@@ -50,7 +50,11 @@ def _run_files(plan: Plan, run: PlannedRun, out: Path) -> dict[str, bytes]:
     files, with_data = {run.scores.as_posix(): scores}, plan.study.parts[run.arm.modality].data.redistribute
     for stage in run.stages if run.seed == run.arm.seeds[0] else []:
         name = f"notebooks/{stage.notebook.stem}-{run.arm.modality if stage.kind == 'prepare' else run.name}.ipynb"
-        if (executed := out / name if run.recorded else stage.folder / stage_records.NOTEBOOK).exists():
+        if (
+            executed := out / name.replace(run.name, run.recorded_as)
+            if run.recorded
+            else stage.folder / stage_records.NOTEBOOK
+        ).exists():
             files[name] = shareable(executed, None if with_data else stage.notebook)
     return files
 

@@ -2,15 +2,18 @@
 
 import os
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 
 from bertcap.config.keys import without_paths
 from bertcap.errors import InputError, listing
 from bertcap.study.plan import PlannedRun
+from bertcap.study.stage import Stage
 from bertcap.study.stage_records import RECORD, Record, load_record
 from bertcap.study.staleness import Stale, compare
 from bertcap.system.storage import TRUNK, read_json
 
+KEPT = ("runs", "tuning")
 PROVENANCE = "parameters code output versions commit date threads seconds accepted_code_changes".split()
 
 
@@ -44,6 +47,11 @@ def _model(record: Record) -> tuple[str, str]:
     return Path(record["folders"]["train"]).name, record["audit"].get("hash")
 
 
+def compare_published(record: Record, stage: Stage, *, accept_code: bool) -> Stale | Record:
+    made = record["stages"][stage.kind]
+    return compare(made | {"sources": {"stamp": None, "hash": made["sources"]}}, stage, None, accept_code=accept_code)
+
+
 def keep_recorded(runs: Sequence[PlannedRun], out: Path, *, accept_code: bool) -> None:
     """Give `recorded` to each run that `out` holds with the same settings.
 
@@ -51,18 +59,20 @@ def keep_recorded(runs: Sequence[PlannedRun], out: Path, *, accept_code: bool) -
     """
     other_files: list[Path | str] = []
     other_code: set[str] = set()
+    published = {
+        path: read_json(path, "record") for path in sorted(out.glob(f"*/*/{RECORD}")) if path.parts[-3] in KEPT
+    }
+    # A run's last stage names all earlier ones too, and not its arm: a renamed arm keeps its runs.
+    keys = {path: Path(list(record["folders"].values())[-1]).name for path, record in published.items()}
+    by_key = {key: path for path, key in keys.items()}
     for run in runs:
-        scores = out / run.scores
-        if run.pending or run.recorded or not scores.exists() or not scores.with_name(RECORD).exists():
+        own = (out / run.scores).with_name(RECORD)
+        path = own if keys.get(own) == run.last.key else by_key.get(run.last.key)
+        if run.pending or run.recorded or not path or not path.with_name(run.scores.name).exists():
             continue
-        record = read_json(scores.with_name(RECORD), "record")
-        if Path(record["folders"][run.last.kind]).name != run.last.key:  # which names all earlier stages too
-            continue
+        record: Record = deepcopy(published[path]) | {"arm": run.arm.name}
         for stage in run.stages:
-            made = record["stages"][stage.kind]
-            found = compare(
-                made | {"sources": {"stamp": None, "hash": made["sources"]}}, stage, None, accept_code=accept_code
-            )
+            made, found = record["stages"][stage.kind], compare_published(record, stage, accept_code=accept_code)
             if not isinstance(found, Stale):
                 made |= found | {"sources": found["sources"]["hash"]}
             elif found.cause == "files":
@@ -72,7 +82,7 @@ def keep_recorded(runs: Sequence[PlannedRun], out: Path, *, accept_code: bool) -
             else:
                 break
         else:
-            run.recorded = record
+            run.recorded, run.recorded_as = record, path.parent.name
         if record["features"]["source"] == "tagging" and (out / TRUNK).exists():  # every machine uses the same one
             prepared = run.train.inputs["prepared"]
             prepared.given = [out / TRUNK]

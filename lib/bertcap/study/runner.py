@@ -2,9 +2,9 @@
 
 import sys
 import time
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -21,50 +21,18 @@ from bertcap.study.graph import run_graph
 from bertcap.study.machine import cpu_precision, default_jobs
 from bertcap.study.notebook_versions import refusal
 from bertcap.study.plan import Plan, PlannedRun
-from bertcap.study.preflight import check_needs, check_scoring, check_seeds, check_tables
+from bertcap.study.preflight import check_needs
 from bertcap.study.publish import publish_report, publish_runs, report_stage
 from bertcap.study.published_runs import keep_recorded
+from bertcap.study.request import Request
+from bertcap.study.safeguards import check_folder, would_change_published, would_replace
 from bertcap.study.stage import KINDS, Stage
-from bertcap.study.stage_records import load_record
 from bertcap.study.stages import Options, Outcome
-from bertcap.study.staleness import why_rerun
+from bertcap.study.survey import Missing as Missing
+from bertcap.study.survey import check_stages, out_of_date, survey
 from bertcap.study.tuning import choose_settings
-from bertcap.system.storage import digest
 
 WAIT_SECONDS = 5  # for a run that is just ending
-
-
-@dataclass(frozen=True)
-class Request:
-    file: Path
-    data: Path = Path("data")
-    out: Path = Path("results")
-    overrides: list[str] = field(default_factory=list)
-    only: str | None = None
-    dry_run: bool = False
-    force: bool = False
-    accept_code_change: bool = False
-    jobs: int | None = None
-    scheduler: str | None = None
-    fill_in: bool = False
-
-    @property
-    def last(self) -> str:
-        """The last kind of stage to run. A search's runs end with training."""
-        return "train" if self.only == "tune" else self.only or "evaluate"
-
-    @property
-    def home(self) -> Path:
-        return self.out / self.file.stem
-
-    @property
-    def results(self) -> Path:
-        """Exploring with --set never overwrites the recorded study."""
-        return self.home / "explore" / digest(self.overrides)[:8] if self.overrides else self.home
-
-
-class Missing(InputError):
-    """The study is sound, but something that it needs is not on this machine."""
 
 
 class StagesFailed(InputError):
@@ -76,7 +44,11 @@ def make_plan(request: Request) -> Plan:
     data, work = request.data, request.home / "work"
     if request.scheduler:  # its workers have another working folder
         data, work = data.absolute(), work.absolute()
-    return Plan(request.file, study, arms, data, work)
+    plan = Plan(request.file, study, arms, data, work)
+    flags = request.force, request.accept_code_change, request.dry_run
+    if request.overrides and would_change_published(plan, request.home, *flags):
+        return Plan(request.file, study, arms, data, work / "explored")
+    return plan
 
 
 def run_study(request: Request, screen: Screen) -> Plan:
@@ -84,12 +56,16 @@ def run_study(request: Request, screen: Screen) -> Plan:
     began, plan = time.monotonic(), make_plan(request)
     options = _options(request, plan)
     _introduce(plan, request, options, screen)
+    check_folder(plan, request.home)
     _settle(plan, request, options, dry=request.only != "report" or request.dry_run)
     if request.fill_in and not plan.problems:
         kept = sum(bool(run.recorded) for run in [*plan.trials, *plan.runs])
         screen.say(f"  {kept} of them are recorded already, and are kept.")
+    at_risk = request.only in (None, "tune") and not (request.force or request.overrides or plan.problems)
+    if at_risk and (loss := would_replace(plan, request.results)):
+        plan.problems.append(loss)
     if request.only != "report":  # first without downloads or writes, to name everything that is missing at once
-        _check(plan, plan.stages(request.last), request, options, screen, fetch=False)
+        check_stages(plan, plan.stages(request.last), request, options, screen, fetch=False)
     if request.dry_run:
         screen.say("Nothing is missing. Nothing was run.")
         return plan
@@ -142,7 +118,7 @@ def _settle(plan: Plan, request: Request, options: Options, dry: bool) -> None:
     if fill_in:
         keep(plan.trials)
     if not plan.problems:
-        todo, _ = _survey(plan.stages(runs=plan.trials), _searching(request, options), dry=dry)
+        todo, _ = survey(plan.stages(runs=plan.trials), _searching(request, options), dry=dry)
         choose_settings(plan, request.results, todo)
     if fill_in:
         keep(plan.runs)
@@ -153,8 +129,8 @@ def _run_stages(plan: Plan, request: Request, options: Options, screen: Screen) 
     ran: set[Stage] = set()
 
     def run(runs: Sequence[PlannedRun], options: Options) -> None:
-        later = _waiting(plan, options) if request.fill_in else set()
-        todo, kept = _check(plan, plan.stages(request.last, runs), request, options, screen, fetch=True, ran=ran)
+        later = out_of_date(plan, options) if request.fill_in else set()
+        todo, kept = check_stages(plan, plan.stages(request.last, runs), request, options, screen, fetch=True, ran=ran)
         later -= {*todo, *kept}
         ends = {run.last for run in runs} if request.fill_in and request.only in (None, "tune") else set()
 
@@ -170,63 +146,6 @@ def _run_stages(plan: Plan, request: Request, options: Options, screen: Screen) 
         _settle(plan, request, replace(options, forced=()), dry=False)
     if request.only != "tune":
         run(plan.runs, options)
-
-
-def _waiting(plan: Plan, options: Options) -> set[Stage]:
-    """The stages that are not up to date, whatever --force says."""
-    check_scoring(plan, fetch=False)
-    return set(_survey(plan.stages(), replace(options, forced=()), dry=bool(plan.problems))[0])
-
-
-def _check(
-    plan: Plan,
-    stages: list[Stage],
-    request: Request,
-    options: Options,
-    screen: Screen,
-    fetch: bool,
-    ran: Container[Stage] = (),
-) -> tuple[dict[Stage, str], dict[Stage, Outcome]]:
-    notes = check_scoring(plan, fetch=fetch) if request.last in ("train", "evaluate") else []
-    todo, kept = _survey(stages, options, dry=not fetch, ran=ran)
-    notes += check_needs(plan, list(todo), fetch=fetch)
-    notes += check_seeds(plan) + (check_tables(plan) if request.dry_run else [])
-    runnable = set(plan.stages())  # without the optional arms that cannot run
-    stages, todo = [s for s in stages if s in runnable], {s: reason for s, reason in todo.items() if s in runnable}
-    if pending := sum(run.pending and not run.not_run for run in plan.runs):
-        notes.append(f"{pending} runs wait for the search, which is listed here under train")
-    if fetch or request.dry_run or plan.problems:
-        screen.plan(stages, todo, every=request.dry_run)
-        for note in notes:
-            screen.say(f"  Note: {note}.", "yellow")
-    if all(run.not_run for run in plan.runs):
-        plan.problems.append("none of the arms can run")
-    if plan.problems:
-        raise Missing(
-            f"{request.file.stem} cannot run yet:" + "".join(f"\n  - {p}" for p in dict.fromkeys(plan.problems))
-        )
-    return todo, kept
-
-
-def _survey(
-    stages: list[Stage], options: Options, dry: bool, ran: Container[Stage] = ()
-) -> tuple[dict[Stage, str], dict[Stage, Outcome]]:
-    """The stages that may have to run, with the reason, and the outcomes of the others. None is forced twice."""
-    todo: dict[Stage, str] = {}
-    kept: dict[Stage, Outcome] = {}
-    for stage in stages:
-        record = load_record(stage)
-        if stage.kind in options.forced and stage not in ran:
-            todo[stage] = "forced"
-        elif record and any(earlier in todo for earlier in stage.inputs.values()):
-            todo[stage] = "if its input changes"
-        else:
-            inputs = {name: kept[earlier].output for name, earlier in stage.inputs.items() if earlier in kept}
-            if reason := why_rerun(stage, inputs, accept_code=options.accept_code, dry=dry):
-                todo[stage] = reason
-            elif record:
-                kept[stage] = Outcome("kept", record["output"])
-    return todo, kept
 
 
 def _run(
@@ -256,7 +175,7 @@ def _run(
 
 def _report(plan: Plan, request: Request, options: Options, screen: Screen) -> None:
     """Publish the runs and report on them. Where they are not at hand, the report is made from what was published."""
-    out, waiting = request.results, _waiting(plan, options) if request.only else set()
+    out, waiting = request.results, out_of_date(plan, options) if request.only else set()
     if waiting and not plan.problems:  # finds the optional arms that were left out
         optional = [run.train for run in [*plan.trials, *plan.runs] if run.arm.optional and run.train in waiting]
         check_needs(plan, optional, fetch=False)
@@ -270,7 +189,7 @@ def _report(plan: Plan, request: Request, options: Options, screen: Screen) -> N
     else:
         raise InputError(f"{out} holds no scores to report on; run the study without --only")
     stage = report_stage(plan, out)
-    _run(list(_survey([stage], options, dry=False)[0]), {}, options, screen)
+    _run(list(survey([stage], options, dry=False)[0]), {}, options, screen)
     publish_report(stage, out)
     screen.say("\n" + (out / "summary.txt").read_text(encoding="utf-8"))
     screen.say(f"Report: {out / 'report.html'} (and README.md, report.ipynb, tables/, figures/, scores.csv)", "bold")

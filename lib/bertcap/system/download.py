@@ -2,20 +2,30 @@
 
 import http.client
 import shutil
+import time
 import urllib.error
 import urllib.request
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
+import bertcap
 from bertcap.errors import InputError, Unavailable
 from bertcap.system.progress import Progress, batches_of
 from bertcap.system.storage import file_digest, replacing
 
 ATTEMPTS = 4
 TIMEOUT_SECONDS = 30
+BUSY = (429, 500, 502, 503, 504)  # answers that may be different a little later
+FIRST_WAIT, LONGEST_WAIT = 2, 60  # seconds
+
+
+def back_off(attempt: int, headers: Mapping[str, str]) -> None:
+    """Wait as long as the server asks, or else twice as long after each attempt."""
+    asked = headers.get("Retry-After", "")
+    time.sleep(min(int(asked) if asked.isdigit() else FIRST_WAIT * 2 ** (attempt - 1), LONGEST_WAIT))
 
 
 def fetch(url: str, path: Path, *, checksum: str | None = None) -> Path:
@@ -30,9 +40,12 @@ def fetch(url: str, path: Path, *, checksum: str | None = None) -> Path:
                 _continue(url, partial, path.name)
                 break
             except (OSError, http.client.HTTPException) as error:
+                busy = isinstance(error, urllib.error.HTTPError) and error.code in BUSY
                 broke_off = isinstance(error, ConnectionError | TimeoutError | http.client.IncompleteRead)
-                if not broke_off or attempt == ATTEMPTS:
+                if not (busy or broke_off) or attempt == ATTEMPTS:
                     raise Unavailable(f"{url} could not be downloaded ({error}); try again to resume") from None
+                if busy:
+                    back_off(attempt, getattr(error, "headers", {}))
         if not matches(partial, checksum):
             partial.unlink()
             raise Unavailable(f"the file from {url} does not have the checksum {checksum}, and was discarded")
@@ -49,7 +62,8 @@ def matches(path: Path, checksum: str | None) -> bool:
 
 def _continue(url: str, partial: Path, title: str) -> None:
     have = partial.stat().st_size if partial.exists() else 0
-    request = urllib.request.Request(url, headers={"Range": f"bytes={have}-"} if have else {})
+    headers = {"User-Agent": f"bertcap/{bertcap.__version__}"} | ({"Range": f"bytes={have}-"} if have else {})
+    request = urllib.request.Request(url, headers=headers)
     try:
         response = urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS)
     except urllib.error.HTTPError as error:

@@ -1,10 +1,15 @@
 """Pre-trained models by Hugging Face name or local folder. A cached model never touches the network."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-from bertcap.errors import Unavailable
+from bertcap.errors import Unavailable, Unreachable
+from bertcap.system.download import ATTEMPTS, BUSY, back_off
 from bertcap.system.storage import digest, file_digest
 
+T = TypeVar("T")
 DESCRIPTION = [
     "config.json",
     "preprocessor_config.json",
@@ -58,13 +63,10 @@ def model_folder(name: str, *, weights: bool = True) -> Path:
         return folder
     from huggingface_hub import snapshot_download
 
-    try:
-        folder = Path(snapshot_download(full_name(name), allow_patterns=DESCRIPTION))
-        for patterns in (["model*.safetensors", WEIGHTS[1]], [WEIGHTS[2]]):
-            if weights and not _has(folder, WEIGHTS):
-                snapshot_download(full_name(name), allow_patterns=patterns)
-    except Exception as error:  # the hub client raises its own errors, httpx's and OSError
-        raise _unreachable(name, error) from None
+    folder = Path(_asked(name, lambda: snapshot_download(full_name(name), allow_patterns=DESCRIPTION)))
+    for patterns in (["model*.safetensors", WEIGHTS[1]], [WEIGHTS[2]]):
+        if weights and not _has(folder, WEIGHTS):
+            _asked(name, partial(snapshot_download, full_name(name), allow_patterns=patterns))
     if weights and not _has(folder, WEIGHTS):
         raise Unavailable(f"{name} has no PyTorch weights on Hugging Face")
     return folder
@@ -76,18 +78,24 @@ def check_reachable(name: str, *, weights: bool = True) -> None:
         return
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
+    _asked(name, lambda: get_hf_file_metadata(hf_hub_url(full_name(name), "config.json"), timeout=5))
+
+
+def _asked(name: str, call: Callable[[], T], attempt: int = 1) -> T:
+    """A request to the hub, made again while the hub says that it is busy."""
     try:
-        get_hf_file_metadata(hf_hub_url(full_name(name), "config.json"), timeout=5)
-    except Exception as error:
-        raise _unreachable(name, error) from None
-
-
-def _unreachable(name: str, error: BaseException) -> Unavailable:
-    response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
-    cause = f"HTTP {response.status_code}" if response is not None else type(error).__name__
-    if isinstance(error, OSError) and error.strerror:
-        cause = error.strerror
-    return Unavailable(f"{name} could not be fetched from Hugging Face ({cause}); check the name, or give a folder")
+        return call()
+    except Exception as error:  # the hub client raises its own errors, httpx's and OSError
+        response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+        status = getattr(response, "status_code", None)
+        if response is None or status not in BUSY or attempt == ATTEMPTS:
+            cause = f"HTTP {status}" if status else getattr(error, "strerror", None) or type(error).__name__
+            failed = f"{name} could not be fetched from Hugging Face ({cause})"
+            if status in (401, 403, 404):
+                raise Unavailable(f"{failed}; check the name, or give a folder") from None
+            raise Unreachable(f"{failed}; try again later, or give a folder") from None
+    back_off(attempt, response.headers)
+    return _asked(name, call, attempt + 1)
 
 
 def folder_identity(folder: Path) -> str:

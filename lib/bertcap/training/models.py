@@ -18,6 +18,7 @@ from bertcap.models.interface import Captioner
 from bertcap.system.devices import choose_device
 from bertcap.system.storage import TRUNK, write_json
 from bertcap.training.vocabulary import Pieces, Vocabulary
+from bertcap.training.warm_start import load_start
 
 
 def model_for(size: Size, vocabulary: Vocabulary, store: FeatureStore, settings: Train, seed: int) -> Captioner:
@@ -30,6 +31,8 @@ def model_for(size: Size, vocabulary: Vocabulary, store: FeatureStore, settings:
     model = new_captioner(size, len(vocabulary), store.width, max_length=length, trunk=trunk)
     if isinstance(model, BertCaptioner) and isinstance(vocabulary, Pieces) and vocabulary.kept:
         model.decoder.keep_words(vocabulary.kept)
+    if settings.init:
+        load_start(model, vocabulary, store, Path(settings.init))
     return model.to(choose_device())
 
 
@@ -47,7 +50,7 @@ def weight_origins(model: Captioner, size: Size, store: FeatureStore) -> pd.Data
             part, origin = "CNN10", pretraining
         elif isinstance(model, BertCaptioner) and part == "decoder":
             part, origin = ("cross-attention", "new") if ".cross." in name else ("BERT", loaded)
-        rows.append((part, origin, 1, parameter.numel()))
+        rows.append((part, "loaded from an earlier run" if model.warm else origin, 1, parameter.numel()))
     return (
         pd.DataFrame(rows, columns=["part", "origin", "tensors", "parameters"])
         .groupby(["part", "origin"], sort=False)

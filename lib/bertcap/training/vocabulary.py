@@ -11,10 +11,12 @@ from tokenizers import Tokenizer
 from tokenizers.implementations import BertWordPieceTokenizer, ByteLevelBPETokenizer
 
 from bertcap.config.settings import BertSize, Size, Train
+from bertcap.config.warm_starts import check_same_sizes
 from bertcap.errors import InputError
 from bertcap.metrics.tokenizer import BRACKETS, PLAIN_MARKS, tokenize
 from bertcap.models.interface import Special
 from bertcap.system.hub import model_folder
+from bertcap.system.storage import read_json
 
 UNKNOWN = "<UNK>"
 NOT_WORDS = frozenset(BRACKETS.values())
@@ -40,6 +42,11 @@ class Words:
 
     def __len__(self) -> int:
         return len(self.tokens)
+
+    @property
+    def names(self) -> Sequence[str]:
+        """For each token, what it is in any vocabulary of this kind."""
+        return self.tokens
 
     def encode(self, text: str) -> list[int]:
         return [self.ids.get(word, self.unknown) for word in tokenize(text) if word not in NOT_WORDS]
@@ -97,6 +104,10 @@ class Pieces:
     def __len__(self) -> int:
         return len(self.ours)
 
+    @property
+    def names(self) -> Sequence[int]:
+        return list(self.ours)
+
     def _theirs(self, token: int) -> int:
         return self.kept[token] if self.kept else token
 
@@ -130,11 +141,23 @@ Vocabulary = Words | Pieces
 
 
 def new_vocabulary(size: Size, captions: Iterable[str], settings: Train) -> Vocabulary:
-    """`captions` are the training captions whose words count; in the image paper, the copies do too."""
+    """`captions` are the training captions whose words count; in the image paper, the copies do too.
+
+    A run that starts from another has that one's words as well.
+    """
+    start = None
+    if settings.init:
+        described = read_json(Path(settings.init, "captioner.json"), "captioner")
+        check_same_sizes(described["size"], size)
+        start = stored_vocabulary(described["vocabulary"])
     if isinstance(size, BertSize):
         pieces = Pieces.from_folder(model_folder(size.source, weights=False))
-        return pieces.trimmed(captions) if settings.trim_pieces else pieces
-    return Words.counted(captions, settings.min_count)
+        if not settings.trim_pieces:
+            return pieces
+        own = pieces.trimmed(captions)
+        return Pieces(pieces.tokenizer, sorted({*own.names, *start.names})) if isinstance(start, Pieces) else own
+    known = start.tokens[4:] if isinstance(start, Words) else []
+    return Words(list(dict.fromkeys([*known, *Words.counted(captions, settings.min_count).tokens[4:]])))
 
 
 def stored_vocabulary(stored: dict[str, Any]) -> Vocabulary:

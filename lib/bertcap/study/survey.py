@@ -1,0 +1,75 @@
+"""Which of a study's stages have to run, and whether all that they need is there."""
+
+from collections.abc import Container
+from dataclasses import replace
+
+from bertcap.errors import InputError
+from bertcap.study.console import Screen
+from bertcap.study.plan import Plan
+from bertcap.study.preflight import check_needs, check_scoring, check_seeds, check_tables
+from bertcap.study.request import Request
+from bertcap.study.stage import Stage
+from bertcap.study.stage_records import load_record
+from bertcap.study.stages import Options, Outcome
+from bertcap.study.staleness import why_rerun
+
+
+class Missing(InputError):
+    """The study is sound, but something that it needs is not on this machine."""
+
+
+def out_of_date(plan: Plan, options: Options) -> set[Stage]:
+    """The stages that are not up to date, whatever --force says."""
+    check_scoring(plan, fetch=False)
+    return set(survey(plan.stages(), replace(options, forced=()), dry=bool(plan.problems))[0])
+
+
+def check_stages(
+    plan: Plan,
+    stages: list[Stage],
+    request: Request,
+    options: Options,
+    screen: Screen,
+    fetch: bool,
+    ran: Container[Stage] = (),
+) -> tuple[dict[Stage, str], dict[Stage, Outcome]]:
+    notes = check_scoring(plan, fetch=fetch) if request.last in ("train", "evaluate") else []
+    todo, kept = survey(stages, options, dry=not fetch, ran=ran)
+    notes += check_needs(plan, list(todo), fetch=fetch)
+    notes += check_seeds(plan) + (check_tables(plan) if request.dry_run else [])
+    runnable = set(plan.stages())  # without the optional arms that cannot run
+    stages, todo = [s for s in stages if s in runnable], {s: reason for s, reason in todo.items() if s in runnable}
+    if pending := sum(run.pending and not run.not_run for run in plan.runs):
+        notes.append(f"{pending} runs wait for the search, which is listed here under train")
+    if fetch or request.dry_run or plan.problems:
+        screen.plan(stages, todo, every=request.dry_run)
+        for note in notes:
+            screen.say(f"  Note: {note}.", "yellow")
+    if all(run.not_run for run in plan.runs):
+        plan.problems.append("none of the arms can run")
+    if plan.problems:
+        raise Missing(
+            f"{request.file.stem} cannot run yet:" + "".join(f"\n  - {p}" for p in dict.fromkeys(plan.problems))
+        )
+    return todo, kept
+
+
+def survey(
+    stages: list[Stage], options: Options, dry: bool, ran: Container[Stage] = ()
+) -> tuple[dict[Stage, str], dict[Stage, Outcome]]:
+    """The stages that may have to run, with the reason, and the outcomes of the others. None is forced twice."""
+    todo: dict[Stage, str] = {}
+    kept: dict[Stage, Outcome] = {}
+    for stage in stages:
+        record = load_record(stage)
+        if stage.kind in options.forced and stage not in ran:
+            todo[stage] = "forced"
+        elif record and any(earlier in todo for earlier in stage.inputs.values()):
+            todo[stage] = "if its input changes"
+        else:
+            inputs = {name: kept[earlier].output for name, earlier in stage.inputs.items() if earlier in kept}
+            if reason := why_rerun(stage, inputs, accept_code=options.accept_code, dry=dry):
+                todo[stage] = reason
+            elif record:
+                kept[stage] = Outcome("kept", record["output"])
+    return todo, kept
