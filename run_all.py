@@ -73,9 +73,10 @@ def main() -> int:
         sys.exit(f"Error: {sys.prefix} lacks {', '.join(lacking())}. Delete that folder, and run this again.")
     if {"-h", "--help"} & set(sys.argv) and sys.version_info >= (3, 11):
         sys.path.insert(0, str(ROOT / "lib"))
-        from bertcap.study.cli import parser
+        from bertcap.study.cli import main as show_help
+        from bertcap.tools.arguments import VERBS
 
-        parser().parse_args(["--help"])  # needs no dependency, and exits
+        show_help([*VERBS.keys() & sys.argv[1:2], "--help"])  # needs no dependency, and exits
     python = str(build_environment())
     environment = dict(os.environ, **{INSIDE: python, "PYTHONNOUSERSITE": "1"})
     command = [python, str(ROOT / "run_all.py"), *sys.argv[1:]]

@@ -62,7 +62,8 @@ def compare(
     results: Results, title: str, arms: Sequence[Arm], panels: Sequence[tuple[str, str]] | None = None
 ) -> Figure | None:
     """By default CIDEr by epoch, CIDEr by updates (an augmented epoch has d times as many), and BLEU-4."""
-    if not (arms := [arm for arm in arms if arm.runs]):
+    arms = [arm for arm in arms if arm.runs]
+    if not any(len(arm.first["history"]) > 1 for arm in arms):  # one validation makes no curve
         return None
     figure = style.new_figure(10.5, 3.5 + 0.2 * (len(arms) // 3))
     panels = panels or [("epoch", "CIDEr"), ("updates", "CIDEr"), ("epoch", "BLEU-4")]

@@ -69,6 +69,7 @@ class Forking(LocalProvisioner):
 
     async def launch_kernel(self, cmd: list[str], **options: Any) -> Any:
         shared = dict(options["env"])
+        shared.pop("JPY_PARENT_PID", None)  # under JupyterLab, this names the parent of the runner's own kernel
         own = {name: shared.pop(name) for name in OWN_VARIABLES if name in shared}
         request = {
             "arguments": cmd[len(LAUNCHER) :],
