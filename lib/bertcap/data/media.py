@@ -24,6 +24,8 @@ TURNS = {  # by EXIF orientation
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+# Of a picture's size, which has a limit of our own, or of damaged EXIF data. `catch_warnings` is not safe in threads.
+warnings.filterwarnings("ignore", module=r"PIL\.(Image|TiffImagePlugin)")
 
 
 def _check_format(path: Path) -> None:
@@ -35,7 +37,7 @@ def read_image(path: Path) -> Image.Image:
     """The upright RGB picture. Transparent parts are white."""
     _check_format(path)
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as file:  # of its size, or of damaged EXIF data
+        with Image.open(path) as file:
             if file.width * file.height > limits.IMAGE_PIXELS:
                 raise Image.DecompressionBombError
             image = file.copy()
