@@ -34,6 +34,7 @@ dependencies:
   - mistune=3
   - dask-core=2026.8
   - distributed=2026.8
+  - dask-jobqueue=0.9
   - pydantic=2.14
   - pyyaml=6.0
   - rich=15.0

@@ -21,7 +21,7 @@ MODULES = (
     "papermill ipykernel mistune dask rich psutil filelock charset_normalizer"
 )
 EXTRA_MODULES = {
-    "--test": "pytest xdist hypothesis distributed",
+    "--test": "pytest xdist hypothesis distributed dask_jobqueue",
     "--lint": "ruff mypy",
     "--lab": "jupyterlab ipywidgets",
 }
@@ -33,13 +33,17 @@ def lacking() -> list[str]:
     return [name for name in names if importlib.util.find_spec(name) is None]
 
 
+def find_conda() -> str | None:
+    if sys.platform == "win32":  # conda-forge has no torchaudio for Windows
+        return None
+    return shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
+
+
 def build_environment() -> Path:
     """The interpreter of .conda/ or .venv/, which is built first if it is absent, unfinished or out of date."""
-    conda = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
+    conda = find_conda()
     for folder, recipe in ((ROOT / ".conda", "environment.yml"), (ROOT / ".venv", "pyproject.toml")):
-        python = folder / (
-            "bin/python" if os.name != "nt" else "python.exe" if folder.name == ".conda" else "Scripts/python.exe"
-        )
+        python = folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
         stamp, wanted = folder / ".built-from", hashlib.sha256((ROOT / recipe).read_bytes()).hexdigest()
         if python.exists() and stamp.exists() and stamp.read_text() == wanted:
             return python
@@ -64,6 +68,9 @@ def build_environment() -> Path:
 
 
 def main() -> int:
+    ours = [ROOT / ".conda", ROOT / ".venv"]
+    if "--rebuild" in sys.argv and Path(sys.prefix).resolve() in ours:
+        sys.exit(f"Error: --rebuild would delete {sys.prefix}, which is running it. Use another Python for this.")
     if sys.version_info >= (3, 11) and not lacking():
         sys.path.insert(0, str(ROOT / "lib"))
         from bertcap.study.cli import main as run
@@ -77,6 +84,11 @@ def main() -> int:
         from bertcap.tools.arguments import VERBS
 
         show_help([*VERBS.keys() & sys.argv[1:2], "--help"])  # needs no dependency, and exits
+    if "--rebuild" in sys.argv:
+        sys.argv.remove("--rebuild")
+        for folder in ours:
+            if (folder / ".built-from").exists():  # one that the user made is not ours to delete
+                shutil.rmtree(folder)
     python = str(build_environment())
     environment = dict(os.environ, **{INSIDE: python, "PYTHONNOUSERSITE": "1"})
     command = [python, str(ROOT / "run_all.py"), *sys.argv[1:]]

@@ -28,7 +28,7 @@ def report(work: Workload) -> None:
         torch.manual_seed(0)
         run = loop.Run(new_captioner(arm.size, len(vocabulary), 768), arm.train, Path(folder), "", "")
         for batch in captions.batches(captions.updates(0, UPDATES, 10, 0), run.device):
-            loop._update(run, cross_entropy, batch, 1e-3, arm.train)
+            loop.update(run, cross_entropy, batch, 1e-3, arm.train)
         items, weights = captions.inputs.arrays(captions.ids[:ITEMS]), gram_weights(captions.table)
         consensus = arm.train.model_copy(update={"decode": "consensus"})
         torch.set_num_threads(1)

@@ -32,12 +32,13 @@ def main(captions_file: str, name: str, folder: Path) -> None:
     table = training_captions(corpus, None, settings, 0)
     vocabulary = new_vocabulary(arm.size, table["caption"], settings)
     captions = CaptionSet(table, vocabulary, Inputs(store, corpus, settings, 0), settings)
+    update = getattr(loop, "update", None) or vars(loop)["_update"]  # its name in the first release
     hashes = [""] * (len(inspect.signature(loop.Run).parameters) - 3)
     run = loop.Run(model_for(arm.size, vocabulary, store, settings, 0).train(), settings, folder, *hashes)
     for _ in sys.stdin:
         plans, start = captions.epoch(settings.batch_items, rng)[:UPDATES], time.perf_counter()
         for batch in captions.batches(plans, run.device):
-            loop._update(run, cross_entropy, batch, 1e-3, settings)
+            update(run, cross_entropy, batch, 1e-3, settings)
         print(1000 * (time.perf_counter() - start) / UPDATES, flush=True)
 
 

@@ -69,7 +69,7 @@ def test_an_optional_arm_is_left_out_only_if_the_hub_refuses_it(
     )
     with answering(statuses) as (address, _):
         monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda name, file: f"{address}/{name}/{file}")
-        assert main([str(tmp_path / "s.yml"), "--dry-run", "--out", str(tmp_path)]) == status
+        assert main([str(tmp_path / "s.yml"), "--dry-run", "--no-probe", "--out", str(tmp_path)]) == status
     assert ("optional arm b will not run" in capsys.readouterr().out) == skipped
 
 

@@ -146,7 +146,9 @@ def test_a_moved_project_reruns_only_what_an_edit_reaches(moved):
     Path("data/clips/notes.txt").write_text("Recorded in spring.")
     assert "to run" not in moved("--dry-run")
     Path("words.py").write_text("ENDING = ' again'\n")
-    said = subprocess.check_output([sys.executable, HOME / "run_all.py", "fair.yml", "--dry-run"], text=True)
+    said = subprocess.check_output(
+        [sys.executable, HOME / "run_all.py", "fair.yml", "--dry-run", "--no-probe"], text=True
+    )
     assert "augment   1 to run (code changed in words.py), 5 up to date" in said
     assert "train     1 to run (if its input changes), 13 up to date" in said
 

@@ -62,8 +62,8 @@ def test_its_weights_write_the_same_captions(project, arm):
 
 def test_its_checkpoint_goes_on_to_the_same_end(project, tmp_path, monkeypatch):
     settings, captions, validate = toy_task(tmp_path, epochs=3, lr=1e-2)
-    update, count = loop._update, []
-    monkeypatch.setattr(loop, "_update", lambda *arguments: count.append(update(*arguments)))
+    update, count = loop.update, []
+    monkeypatch.setattr(loop, "update", lambda *arguments: count.append(update(*arguments)))
     trained = loop.train(
         toy_model("m2", len(validate.vocabulary)), captions, validate, settings, 0, Path("interrupted")
     )

@@ -43,16 +43,16 @@ def test_results_do_not_go_into_the_data_folder(capsys):
 )
 def test_runs_from_elsewhere_are_not_replaced_by_other_settings_or_data(capsys, file, old, new):
     shutil.move(OUT / "work", "away")
-    assert main(["toy", "--dry-run"]) == 0  # the same study may be run again
+    assert main(["toy", "--dry-run", "--no-probe"]) == 0  # the same study may be run again
     edit(file, old, new)
     before = contents(OUT)
-    for flags in ([], ["--dry-run"]):
+    for flags in ([], ["--dry-run", "--no-probe"]):
         assert main(["toy", *flags]) == 1
         assert "would replace 3 recorded runs" in capsys.readouterr().err
     assert contents(OUT) == before
-    assert main(["toy", "--dry-run", "--force"]) == 0
+    assert main(["toy", "--dry-run", "--no-probe", "--force"]) == 0
     shutil.move("away", OUT / "work")
-    assert main(["toy", "--dry-run"]) == 0  # one's own study may be edited
+    assert main(["toy", "--dry-run", "--no-probe"]) == 0  # one's own study may be edited
 
 
 @pytest.mark.slow
@@ -78,7 +78,7 @@ def test_the_documented_way_to_add_to_a_recorded_study_works_on_a_clone(real_dat
     monkeypatch.setattr("bertcap.study.preflight.check_reachable", lambda *_, **__: None)
     shutil.copytree(HOME / "results/esc10", "results/esc10", ignore=shutil.ignore_patterns("work"))
     shutil.rmtree("notebooks")
-    assert main(["esc10", "--data", str(real_data), "--fill-in", "--dry-run"]) == 0
+    assert main(["esc10", "--data", str(real_data), "--fill-in", "--dry-run", "--no-probe"]) == 0
     assert "34 of them are recorded" in capsys.readouterr().out
 
 

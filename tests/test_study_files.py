@@ -145,7 +145,7 @@ def test_a_dry_run_lists_everything_that_is_missing_and_writes_nothing(tmp_path,
 
 def test_all_says_what_the_other_studies_need(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("bertcap.study.preflight.check_reachable", lambda *_, **__: None)
-    assert main(["all", "--dry-run", "--data", str(tmp_path), "--out", str(tmp_path)]) == 0
+    assert main(["all", "--dry-run", "--no-probe", "--data", str(tmp_path), "--out", str(tmp_path)]) == 0
     said = capsys.readouterr().out
     assert said.count("Nothing is missing") == 1
     assert all(f"{name} cannot run yet" in said for name in ("flickr8k", "esc10", "paper_image", "paper_audio"))

@@ -30,14 +30,14 @@ class Stop(Exception):
 
 
 def stop_after(monkeypatch, updates):
-    update, count = loop._update, iter(range(updates))
+    update, count = loop.update, iter(range(updates))
 
     def counted(*arguments):
         if next(count, None) is None:
             raise Stop
         update(*arguments)
 
-    monkeypatch.setattr(loop, "_update", counted)
+    monkeypatch.setattr(loop, "update", counted)
     monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
 
 

@@ -185,6 +185,7 @@ def test_a_dry_run_reads_the_table_and_counts_each_split(tmp_path, monkeypatch, 
     arguments = [
         "my_data",
         "--dry-run",
+        "--no-probe",
         "--data",
         str(tmp_path),
         "--out",

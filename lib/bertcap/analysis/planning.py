@@ -11,6 +11,9 @@ from bertcap.analysis.intervals import ALPHA, POWER, Difference, Variance, paire
 from bertcap.analysis.results import Results
 from bertcap.config.limits import FEWEST_SEEDS, RUNS_IN_STUDY
 
+# Deviations of one item's difference in CIDEr between two arms: what changes with the seed, and what does not.
+SEED_NOISE, ITEM_NOISE = 60, 10
+
 
 @dataclass(frozen=True)
 class Noise:
@@ -31,6 +34,12 @@ class Noise:
         """None if no study could have enough."""
         counts = range(FEWEST_SEEDS, RUNS_IN_STUDY // 2 + 1)
         return next((seeds for seeds in counts if self.resolution(seeds, alpha, margin) <= target), None)
+
+
+def usual_resolution(items: int, seeds: int, claims: int) -> float:
+    """Before any run: the difference that would be decided if the noise were as in the recorded studies."""
+    noise = Noise(SEED_NOISE**2 / items, Variance(ITEM_NOISE**2 / items, items - 1))
+    return noise.resolution(seeds, ALPHA / claims)
 
 
 def noise_of(differences: np.ndarray, items: int) -> Noise:

@@ -11,7 +11,7 @@ from bertcap.system.storage import digest
 
 PACKAGE = Path(__file__).parents[1]
 HOME = PACKAGE if (PACKAGE / "notebooks").is_dir() else PACKAGE.parents[1]
-NOT_STUDIES = ("smoke", "tour", "my_data", "fair_example")  # `all` leaves these out
+NOT_STUDIES = ("smoke", "tour", "my_data", "fair_example", "weekend_image", "weekend_audio")  # `all` leaves these out
 
 
 def study_files(project: Path = Path()) -> dict[str, Path]:

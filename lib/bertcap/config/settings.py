@@ -88,10 +88,11 @@ class Data(Settings):
 class Features(Settings):
     vectors: str | None = None  # ready ones, in place of an encoder
     standardise: bool = False
+    half: bool = False  # store them as float16
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if self.vectors and (unread := self.changed() - {"vectors", "standardise"}):
+        if self.vectors and (unread := self.changed() - {"vectors", "standardise", "half"}):
             raise ValueError(f"ready vectors need no encoder, so leave out {', '.join(sorted(unread))}")
         return self
 

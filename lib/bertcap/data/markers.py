@@ -25,7 +25,16 @@ FURTHER_FILES = {
 }
 CLASSES, SEGMENTS = "class_labels_indices.csv", "*_segments.csv"  # AudioSet's
 VGGISH = ["vggish.npz", "audioset_v1_embeddings", "features.tar.gz"]
-REGION_FILES = ["coco_detections.hdf5", "cocobu_att", "karpathy_*_resnet101_faster_rcnn_genome.tsv*"]
+REGION_NAMES = [  # as the authors of M2, AoANet and X-LAN, and of the features themselves, call them
+    "coco_detections.hdf5",
+    "cocobu_att",
+    "up_down_10_100",
+    "up_down_100",
+    "karpathy_*_resnet101_faster_rcnn_genome.tsv*",
+    "trainval_resnet101_faster_rcnn_genome_36.tsv",
+]
+# Unpacked, they may lie in such folders as bu_data/trainval/ or mscoco/feature/.
+REGION_FILES = [f"{within}{name}" for within in ("", "bu_data/trainval/", "data/", "feature/") for name in REGION_NAMES]
 
 
 def find_in(folder: Path, *patterns: str) -> Path | None:

@@ -18,6 +18,16 @@ class Source:
     url: str
     gives: str  # the file or folder that it adds
     inside: str = ""  # a folder in the archive whose name is dropped
+    gigabytes: float = 0  # roughly, where it matters
+    photos: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+    def lacking_in(self, folder: Path) -> bool:
+        """An archive is deleted only once it is fully unpacked."""
+        return not (folder / self.gives).exists() or (self.name.endswith(".zip") and (folder / self.name).exists())
 
 
 AUDIOCAPS_TABLES = [Source(f"{AUDIOCAPS}/{name}", name) for name in ("train.csv", "val.csv", "test.csv")]
@@ -25,17 +35,17 @@ AUDIOSET_TABLES = ["class_labels_indices.csv", "unbalanced_train_segments.csv"]
 SOURCES = {
     "coco": [
         Source(KARPATHY, "dataset_coco.json"),
-        Source(f"{COCO}/val2014.zip", "val2014"),
-        Source(f"{COCO}/train2014.zip", "train2014"),
+        Source(f"{COCO}/val2014.zip", "val2014", gigabytes=6.6, photos=True),
+        Source(f"{COCO}/train2014.zip", "train2014", gigabytes=13.5, photos=True),
     ],
     "flickr30k": [Source(KARPATHY, "dataset_flickr30k.json")],
     "audiocaps": AUDIOCAPS_TABLES,
     "audiocaps_labels": [*AUDIOCAPS_TABLES, *(Source(f"{AUDIOSET}/csv/{name}", name) for name in AUDIOSET_TABLES)],
     "musiccaps": [
         Source(MUSICCAPS, "musiccaps-public.csv"),
-        Source(f"{AUDIOSET}/features/features.tar.gz", "features.tar.gz"),
+        Source(f"{AUDIOSET}/features/features.tar.gz", "features.tar.gz", gigabytes=2.4),
     ],
-    "soundscapes": [Source(ESC50, "meta", inside="ESC-50-master/")],
+    "soundscapes": [Source(ESC50, "meta", inside="ESC-50-master/", gigabytes=0.9)],
 }
 BY_HAND = {
     "flickr8k": "Flickr8k",
@@ -46,10 +56,8 @@ BY_HAND = {
 
 
 def download_source(source: Source, folder: Path) -> None:
-    """Fetch and unpack one source, unless it is there. An archive is deleted only once it is fully unpacked."""
-    name = source.url.rpartition("/")[2]
-    if not name.endswith(".zip"):
+    if not source.name.endswith(".zip"):
         fetch(source.url, folder / source.gives)
-    elif (folder / name).exists() or not (folder / source.gives).exists():
-        unpack(fetch(source.url, folder / name), folder, lambda member: member.removeprefix(source.inside))
-        (folder / name).unlink()
+    elif source.lacking_in(folder):
+        unpack(fetch(source.url, folder / source.name), folder, lambda member: member.removeprefix(source.inside))
+        (folder / source.name).unlink()

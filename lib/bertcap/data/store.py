@@ -1,4 +1,4 @@
-"""Features on disk: every item's vectors end to end in one float32 file, read memory-mapped."""
+"""Features on disk: every item's vectors end to end in one file, read memory-mapped."""
 
 import os
 import time
@@ -11,10 +11,15 @@ import numpy as np
 from bertcap.errors import InputError, listing
 from bertcap.system.storage import read_json, write_json
 
-VALUES, INDEX = "features.f32", "features.json"
+VALUES, HALF_VALUES, INDEX = "features.f32", "features.f16", "features.json"
 SAVE_SECONDS = 20
 READ_BYTES = 1 << 17  # Linux may read no more than this for one hint
 Extractor = Callable[[list[str]], Iterable[tuple[str, np.ndarray]]]
+
+
+def _layout(folder: Path, about: dict[str, Any]) -> tuple[Path, np.dtype]:
+    half = about.get("settings", {}).get("half")
+    return (folder / HALF_VALUES, np.dtype("<f2")) if half else (folder / VALUES, np.dtype("<f4"))
 
 
 class FeatureStore:
@@ -27,10 +32,11 @@ class FeatureStore:
         self.width: int = index["width"]
         ends = np.cumsum(index["lengths"]).tolist()
         self.spans = {item: (end - n, end) for item, n, end in zip(index["ids"], index["lengths"], ends, strict=True)}
-        path = folder / VALUES
-        if not index["complete"] or not path.exists() or path.stat().st_size != 4 * self.width * ends[-1]:
-            raise InputError(f"{path} is incomplete; run the study again to rebuild it")
-        self.values = np.memmap(path, dtype="<f4", mode="r", shape=(ends[-1], self.width))
+        self.path, kind = _layout(folder, self.about)
+        self.row_bytes = kind.itemsize * self.width
+        if not index["complete"] or not self.path.exists() or self.path.stat().st_size != self.row_bytes * ends[-1]:
+            raise InputError(f"{self.path} is incomplete; run the study again to rebuild it")
+        self.values = np.memmap(self.path, dtype=kind, mode="r", shape=(ends[-1], self.width))
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -42,9 +48,9 @@ class FeatureStore:
     def read_ahead(self, ids: Iterable[str]) -> None:
         """Have the system start reading these items, each in one piece, if they are not in memory."""
         if hasattr(os, "posix_fadvise"):
-            with (self.folder / VALUES).open("rb", buffering=0) as file:
+            with self.path.open("rb", buffering=0) as file:
                 for start, end in map(self.spans.__getitem__, ids):
-                    first, stop = 4 * self.width * start, 4 * self.width * end
+                    first, stop = self.row_bytes * start, self.row_bytes * end
                     for offset in range(first, stop, READ_BYTES):
                         os.posix_fadvise(file.fileno(), offset, min(READ_BYTES, stop - offset), os.POSIX_FADV_WILLNEED)
 
@@ -57,9 +63,9 @@ def write_store(folder: Path, ids: Sequence[str], extract: Extractor, about: dic
     """Store what `extract(ids)` yields, in any order. An interrupted call goes on where it last saved."""
     folder.mkdir(parents=True, exist_ok=True)
     index = _resumable(folder, ids, about) or {"about": about, "width": 0, "ids": [], "lengths": []}
-    done = set(index["ids"])
-    with (folder / VALUES).open("ab") as file:
-        file.truncate(4 * index["width"] * sum(index["lengths"]))
+    done, (path, kind) = set(index["ids"]), _layout(folder, about)
+    with path.open("ab") as file:
+        file.truncate(kind.itemsize * index["width"] * sum(index["lengths"]))
 
         def save(complete: bool) -> float:
             file.flush()
@@ -74,7 +80,9 @@ def write_store(folder: Path, ids: Sequence[str], extract: Extractor, about: dic
                 raise InputError(f"the features of {item!r} have shape {vectors.shape}, not (n, {index['width']})")
             if not np.isfinite(vectors).all():
                 raise InputError(f"the features of {item!r} hold values that are not finite")
-            file.write(np.ascontiguousarray(vectors, dtype="<f4").data)
+            if float(np.abs(vectors).max()) > float(np.finfo(kind).max):
+                raise InputError(f"the features of {item!r} are too large for {kind.name}; features.half cannot be on")
+            file.write(np.ascontiguousarray(vectors, dtype=kind).data)
             index["ids"].append(item)
             index["lengths"].append(len(vectors))
             if time.monotonic() - saved_at > SAVE_SECONDS:
@@ -84,12 +92,13 @@ def write_store(folder: Path, ids: Sequence[str], extract: Extractor, about: dic
 
 
 def _resumable(folder: Path, ids: Sequence[str], about: dict[str, Any]) -> dict[str, Any] | None:
+    path, kind = _layout(folder, about)
     try:
         index = read_json(folder / INDEX, "features")
-        size = (folder / VALUES).stat().st_size
+        size = path.stat().st_size
     except (InputError, OSError):
         return None
-    whole = size >= 4 * index["width"] * sum(index["lengths"])
+    whole = size >= kind.itemsize * index["width"] * sum(index["lengths"])
     return (
         index if whole and not index["complete"] and index["about"] == about and set(index["ids"]) <= set(ids) else None
     )

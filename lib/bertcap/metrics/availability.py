@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from bertcap.errors import Unavailable
 from bertcap.metrics.corenlp import NEWEST_JAVA, corenlp_jars, local_jars
-from bertcap.metrics.java import find_java, program_file
+from bertcap.metrics.java import architecture, find_java, program_file
 
 
 def why_not(tool: str, *, fetch: bool = True) -> str | None:
@@ -15,7 +15,8 @@ def why_not(tool: str, *, fetch: bool = True) -> str | None:
             find_java()
         elif tool in ("SPICE", "SPIDEr"):
             program_file("spice")
-            find_java(NEWEST_JAVA)
+            if (built_for := architecture(find_java(NEWEST_JAVA))) not in ("amd64", "x86_64", None):
+                return f"SPICE's database runs on x86-64 alone, and this Java is for {built_for}"
             (corenlp_jars if fetch else local_jars)()
     except Unavailable as error:
         return str(error)

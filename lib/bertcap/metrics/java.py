@@ -41,13 +41,23 @@ def program_file(name: str) -> Path:
 
 
 @cache
-def _version(java: str) -> int | None:
+def _settings(java: str) -> str:
     try:
-        output = subprocess.run([java, "-version"], capture_output=True, text=True, timeout=30).stderr
+        command = [java, "-XshowSettings:properties", "-version"]
+        return subprocess.run(command, capture_output=True, text=True, timeout=30).stderr
     except (OSError, subprocess.TimeoutExpired):
-        return None
-    match = re.search(r'version "(?:1\.)?(\d+)', output)
+        return ""
+
+
+def _version(java: str) -> int | None:
+    match = re.search(r'version "(?:1\.)?(\d+)', _settings(java))
     return int(match[1]) if match else None
+
+
+def architecture(java: str) -> str | None:
+    """The processor that this Java was built for, which under emulation is not the machine's."""
+    match = re.search(r"os\.arch = (\S+)", _settings(java))
+    return match[1] if match else None
 
 
 def find_java(newest: int | None = None) -> str:

@@ -1,6 +1,7 @@
 """Beam search and sampling, batched over items, for any captioner.
 
 All return (B, K, steps) tokens: each caption with its end token, unless it ran into the limit, then padding.
+A GPU falls idle whenever Python reads one of its values, so `beam_search` and `sample` do that only every few steps.
 """
 
 import torch
@@ -8,6 +9,13 @@ from torch import Tensor
 
 from bertcap.models.cpu_kernels import draw_tokens, largest
 from bertcap.models.interface import Captioner, Memory, Slots, Special
+
+GPU_STRIDE = 8
+
+
+def stride(device: torch.device) -> int:
+    """The steps between two looks at which captions have ended. It changes the time, and never the captions."""
+    return 1 if device.type == "cpu" else GPU_STRIDE
 
 
 @torch.no_grad()
@@ -38,10 +46,11 @@ def beam_search(
     items = torch.arange(count, device=device)  # the items that are still in the batch
     done, pooled = torch.zeros_like(items, dtype=torch.bool), torch.zeros_like(items)
     best = torch.full((count,), -torch.inf, device=device)
+    banned = torch.tensor(special.banned, dtype=torch.long).to(device, non_blocking=True)
 
     for step in range(steps):
         log_probabilities = model.advance(memory, state, last).float().log_softmax(-1)  # (B, K, V)
-        log_probabilities[..., list(special.banned)] = -torch.inf
+        log_probabilities.index_fill_(-1, banned, -torch.inf)
         gains, words = largest(log_probabilities, min(beams, log_probabilities.shape[-1]))
         if style == "frozen":  # a finished caption has one continuation: padding, for free
             gains = gains.masked_fill(finished[..., None], -torch.inf)
@@ -58,19 +67,21 @@ def beam_search(
             finished = finished.gather(1, parents) | ended
             # Scores only fall, so a finished caption in the lead stays there.
             now_done = (finished.all(1) if all_beams else finished[:, 0]) & ~done
-            results[items[now_done]] = tokens[now_done, : results.shape[1]]
+            taken, found = now_done, tokens[:, : results.shape[1]]
         else:
             ended &= scores.isfinite() & ~done[:, None]
             merit, slot = (scores / (step + 1 if style == "normalised" else 1)).masked_fill(~ended, -torch.inf).max(1)
-            better = merit > best
-            results[items[better], 0] = tokens[better, slot[better]]
+            taken, found = merit > best, tokens.gather(1, slot[:, None, None].expand(-1, 1, steps))
             best, pooled, scores = best.maximum(merit), pooled + ended.sum(1), scores.masked_fill(ended, -torch.inf)
             now_done = pooled >= beams if style == "normalised" else best >= scores.amax(1)
+        results[items] = torch.where(taken[:, None, None], found, results[items])
         done = done | now_done
-        if done.all():
+        if (step + 1) % stride(device):
+            continue
+        if not (left := int((~done).sum())):
             break
-        if 4 * done.sum() >= len(done):  # worth copying the caches to drop these items
-            live = (~done).nonzero()[:, 0]
+        if 4 * left <= 3 * len(done):  # worth copying the caches to drop the other items
+            live = done.byte().argsort(stable=True)[:left]
             state.keep(live)
             memory = [x[live] for x in memory]
             items, done, pooled, best, tokens, last, scores, finished = (
@@ -87,10 +98,11 @@ def sample(model: Captioner, memory: Memory, special: Special, count: int, steps
     state, finished = model.start(memory, count, steps), torch.zeros_like(last, dtype=torch.bool)
     for step in range(steps):
         logits = model.advance(memory, state, last)
-        logits[..., [special.start, special.pad]] = -torch.inf
+        for token in (special.start, special.pad):
+            logits[..., token].fill_(-torch.inf)
         tokens[..., step] = last = draw_tokens(logits).masked_fill(finished, special.pad)
         finished |= last == special.end
-        if finished.all():
+        if not (step + 1) % stride(tokens.device) and finished.all():
             break
     return tokens
 

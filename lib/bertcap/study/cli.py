@@ -54,7 +54,8 @@ def parser() -> argparse.ArgumentParser:
         choices=["prepare", "augment", "tune", "train", "evaluate", "report"],
         help="go no further than this stage",
     )
-    add("--dry-run", action="store_true", help="show the plan and everything that is missing; run nothing")
+    add("--dry-run", action="store_true", help="show the plan, its cost and everything that is missing; run nothing")
+    add("--no-probe", action="store_true", help="leave out a dry run's short trials, and so its estimate of the cost")
     redo = result.add_mutually_exclusive_group().add_argument
     redo("--force", action="store_true", help="redo finished stages (with --only, that stage alone)")
     redo("--fill-in", action="store_true", help="keep the recorded runs, add the others, and record each as it ends")
@@ -67,6 +68,7 @@ def parser() -> argparse.ArgumentParser:
     instead("--test", nargs=argparse.REMAINDER, help="run the tests; later arguments go to pytest")
     instead("--lint", action="store_true", help="run ruff and mypy")
     instead("--init", type=Path, metavar="DIR", help="copy the notebooks and parameter files there, for editing")
+    add("--rebuild", action="store_true", help="in a clone: first build its environment anew, as for a new GPU")
     add("--version", action="version", version=bertcap.__version__)
     return result
 
@@ -81,6 +83,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             from bertcap.tools.commands import run_verb
 
             return run_verb(verb, given)
+        if given.rebuild:  # run_all.py takes the flag out where it has built the environment
+            raise InputError(f"--rebuild: bertcap did not build {sys.prefix}; install PyTorch there again yourself")
+        if given.no_probe and not given.dry_run:
+            raise InputError("--no-probe goes with --dry-run")
         if given.init:
             copy_out(given.init)
             print(f"Copied notebooks/ and params/ to {given.init.resolve()}. Run bertcap in that folder to use them.")
@@ -144,7 +150,9 @@ def _studies(given: argparse.Namespace) -> int:
     flags = {name: getattr(given, name) for name in names}
     waiting, failed = [], []
     for file in files:
-        request = Request(file, given.data.expanduser(), given.out.expanduser(), given.set, **flags)
+        request = Request(
+            file, given.data.expanduser(), given.out.expanduser(), given.set, probe=not given.no_probe, **flags
+        )
         try:
             if given.download:
                 _download(request, screen)
@@ -165,20 +173,15 @@ def _studies(given: argparse.Namespace) -> int:
 
 
 def _download(request: "Request", screen: "Screen") -> None:
-    from bertcap.data.sources import BY_HAND, SOURCES, download_source
+    from bertcap.data.sources import BY_HAND, download_source
     from bertcap.study.runner import make_plan
 
     plan = make_plan(request)
-    for modality, stage in plan.prepared.items():
-        data, found = plan.study.parts[modality].data, stage.places["data_folder"]
-        if data.folder is None or (found and data.layout == "soundscapes") or stage.places["vectors"]:
-            continue
-        folder = Path(found or request.data / data.folder)
-        for source in SOURCES.get(data.layout, []):
-            screen.say(
-                f"{'Would fetch' if request.dry_run else 'Fetching'} {source.gives} from {source.url} into {folder}"
-            )
+    for modality in plan.prepared:
+        for source, folder in plan.downloads(modality):
+            verb = "Would fetch" if request.dry_run else "Fetching"
+            screen.say(f"{verb} {source.gives} from {source.url} into {folder}")
             if not request.dry_run:
                 download_source(source, folder)
-        if data.layout in BY_HAND:
-            screen.say(f"{BY_HAND[data.layout]} cannot be downloaded automatically; see docs/data.md.")
+        if by_hand := BY_HAND.get(plan.study.parts[modality].data.layout):
+            screen.say(f"{by_hand} cannot be downloaded automatically; see docs/data.md.")

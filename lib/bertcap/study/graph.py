@@ -1,5 +1,7 @@
 """Handing the stages to Dask: its local scheduler, or a cluster that shares our file system."""
 
+import operator
+import pickle
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -18,10 +20,14 @@ def run_graph(
     """Run `todo`, calling `finished` as each stage ends. `kept` are the outcomes of the stages that need not run."""
     from dask.task_spec import Task, TaskRef
 
+    def given(value: Any) -> Any:
+        """A cluster's scheduler unpickles the graph, and need not have bertcap, so our objects pass it as bytes."""
+        return Task(None, pickle.loads, pickle.dumps(value)) if options.scheduler else value
+
     graph = {}
     for stage in todo:
-        earlier = [kept.get(before) or TaskRef(before.key) for before in stage.inputs.values()]
-        graph[stage.key] = Task(stage.key, partial(run_stage, stage, options), *earlier)
+        earlier = [given(kept[before]) if before in kept else TaskRef(before.key) for before in stage.inputs.values()]
+        graph[stage.key] = Task(stage.key, operator.call, given(partial(run_stage, stage, options)), *earlier)
     by_key = {stage.key: stage for stage in todo}
     outcomes: dict[Stage, Outcome] = {}
 

@@ -1,8 +1,10 @@
 """How many stages run at once, and the threads, precision and GPU that each one gets."""
 
+import json
 import os
 import shutil
 import subprocess
+import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -12,11 +14,17 @@ from pathlib import Path
 
 import psutil
 
+from bertcap.errors import InputError
+
 CPU_INFO = Path("/proc/cpuinfo")
 GIGABYTES_PER_JOB = 4
 # Keep freed memory for the next batch. Otherwise glibc returns each large tensor to the system, and a
 # fifth of the time goes to page faults.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
+ASK_TORCH = (
+    "import json, torch; cuda = torch.cuda; count = cuda.device_count() if cuda.is_available() else 0; "
+    "print(json.dumps([torch.version.cuda, [cuda.get_device_name(n) for n in range(count)]]))"
+)
 _busy: Counter[str] = Counter()
 _lock = threading.Lock()
 
@@ -26,14 +34,43 @@ def cores() -> int:
     return min(allowed, psutil.cpu_count(logical=False) or allowed)
 
 
+def has_driver() -> bool:
+    return bool(shutil.which("nvidia-smi"))
+
+
 @cache
+def _torch_sees() -> tuple[str | None, list[str]]:
+    """PyTorch's CUDA version and its GPUs' names. Another process is asked, since this one must not touch CUDA."""
+    if not has_driver():
+        return None, []
+    ended = subprocess.run([sys.executable, "-c", ASK_TORCH], capture_output=True, text=True)
+    if ended.returncode:
+        raise InputError(f"PyTorch does not start: {ended.stderr.strip()[-300:]}")
+    version, names = json.loads(ended.stdout.splitlines()[-1])
+    return version, names
+
+
 def gpus() -> list[str]:
-    if not shutil.which("nvidia-smi"):
-        return []
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return [name for name in visible.split(",") if name and name != "-1"]
-    listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout.splitlines()
-    return [str(number) for number, _ in enumerate(line for line in listed if line.startswith("GPU"))]
+    """Those that PyTorch can use, as CUDA_VISIBLE_DEVICES names them."""
+    count, visible = len(_torch_sees()[1]), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",")[:count] if visible else list(map(str, range(count)))
+
+
+def why_no_gpu() -> str | None:
+    version, names = _torch_sees()
+    if names:
+        return None
+    if not has_driver():
+        return "this machine has no NVIDIA driver"
+    if version is None:
+        return "this PyTorch was built without CUDA (--rebuild installs it again; see docs/running.md)"
+    return f"this PyTorch, built for CUDA {version}, sees no GPU; check the driver and CUDA_VISIBLE_DEVICES"
+
+
+def device_name(device: str, gpu: str | None = None) -> str:
+    """Of one GPU, or else of all that the study would use."""
+    names = dict(zip(gpus(), _torch_sees()[1], strict=True)) if device != "cpu" else {}
+    return names.get(gpu or "") or ", ".join(names.values()) or "CPU"
 
 
 def default_jobs(threads: int | None, device: str) -> int:

@@ -14,6 +14,7 @@ from bertcap.config.settings import ImageFeatures, Settings
 from bertcap.config.sweeps import resolve_claims
 from bertcap.data.files import SUFFIXES
 from bertcap.data.markers import CLASSES, SEGMENTS, data_folder, region_source, table_patterns, vector_source
+from bertcap.data.sources import SOURCES, Source
 from bertcap.errors import InputError
 from bertcap.study.stage import KINDS, Stage
 from bertcap.system.storage import RUN_SCORES, TRIAL_SCORES
@@ -72,7 +73,7 @@ class Trial(PlannedRun):
 
 class Plan:
     def __init__(self, file: Path, study: Study, arms: list[ResolvedArm], data: Path, work: Path) -> None:
-        self.file, self.study, self.arms, self.work = file, study, list(arms), work
+        self.file, self.study, self.arms, self.data, self.work = file, study, list(arms), data, work
         self.claims = resolve_claims(study)
         self.problems: list[str] = []
         self._known: dict[str, Stage] = {}
@@ -86,6 +87,18 @@ class Plan:
         turns = sorted(((turn, arm, seed) for arm in arms for turn, seed in enumerate(arm.seeds)), key=lambda t: t[0])
         self.runs = [PlannedRun(arm, seed, self._evaluate(arm, seed)) for _, arm, seed in turns]
 
+    def downloads(self, modality: str) -> list[tuple[Source, Path]]:
+        """What --download would fetch, and into which folder. Photos are left out where region features serve."""
+        part, places = self.study.parts[modality], self.prepared[modality].places
+        data, found = part.data, places["data_folder"]
+        if data.folder is None or (found and data.layout == "soundscapes") or places["vectors"]:
+            return []
+        folder = Path(found or self.data / data.folder)
+        regions = isinstance(part.features, ImageFeatures) and part.features.regions
+        served = regions and (regions != "auto" or region_source(regions, folder))
+        wanted = (source for source in SOURCES.get(data.layout, []) if not (source.photos and served))
+        return [(source, folder) for source in wanted if source.lacking_in(folder)]
+
     def trials_of(self, arm: ResolvedArm, candidate: Candidate | None = None) -> list[Trial]:
         own = [trial for trial in self.trials if (trial.arm.modality, trial.arm.name) == (arm.modality, arm.name)]
         return [trial for trial in own if candidate is None or trial.arm.chosen is candidate]
@@ -97,6 +110,11 @@ class Plan:
         for run in self.runs:
             if run.arm is arm:
                 run.arm, run.last = chosen, self._evaluate(chosen, run.seed)
+
+    def possible(self, run: PlannedRun) -> list[list[Stage]]:
+        """The stages that a run would have with each candidate of its search."""
+        arms = map(run.arm.using, run.arm.candidates)
+        return [PlannedRun(arm, run.seed, self._evaluate(arm, run.seed)).stages for arm in arms]
 
     def stages(self, last: str = "evaluate", runs: Sequence[PlannedRun] | None = None) -> list[Stage]:
         """The stages of `runs`, or of all, up to the kind `last`: seed by seed, and each after its inputs."""

@@ -1,7 +1,6 @@
-"""Finding everything that is missing (data, weights, Java, disk) before any kernel starts."""
+"""Finding everything that is missing (data, weights, Java, a GPU) before any kernel starts."""
 
 import importlib.util
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,17 +8,20 @@ from bertcap.augmentation.thesaurus import read_thesaurus
 from bertcap.config.limits import FEWEST_ITEMS, FEWEST_SEEDS
 from bertcap.config.settings import SIZES, SPLITS
 from bertcap.config.warm_starts import check_same_sizes
-from bertcap.data.files import SUFFIXES, files_under
+from bertcap.data.files import files_under
 from bertcap.errors import InputError, Unreachable, by_reason, listing
 from bertcap.features.panns import NAME, panns_file
 from bertcap.metrics.availability import unavailable_metrics, why_not
 from bertcap.metrics.corenlp import local_jars
-from bertcap.study.machine import gpus
+from bertcap.study.disk import media_files
+from bertcap.study.machine import has_driver, why_no_gpu
 from bertcap.study.notebook_versions import too_old
 from bertcap.study.plan import Plan
 from bertcap.study.stage import Stage, models_needed
-from bertcap.system.hub import check_reachable, model_folder
+from bertcap.system.hub import check_masked_lm, check_reachable, model_folder
 from bertcap.system.storage import read_json
+
+PAPERS = 2.7  # the larger of the two papers' gains in CIDEr, for a claim that names no size of its own
 
 
 def check_scoring(plan: Plan, *, fetch: bool) -> list[str]:
@@ -49,6 +51,8 @@ def check_tables(plan: Plan) -> list[str]:
     notes = []
     for modality, stage in plan.prepared.items():
         data, folder = plan.study.parts[modality].data, stage.places["data_folder"]
+        if data.items and data.layout in ("scenes", "soundscapes"):
+            notes += check_test_items(plan, modality, data.items[2])
         if not folder or data.layout == "soundscapes":
             continue
         try:
@@ -72,7 +76,9 @@ def check_tables(plan: Plan) -> list[str]:
             absent = items.loc[~present & (items["split"] == short[0]), "file"]
             cause = f"missing: {listing(absent, 3)}" if len(absent) else "check the split column"
             plan.problems.append(f"the {short[0]} split has {counts[short[0]][0]} usable items; {cause}")
-        elif lost := int((~present).sum()):
+            continue
+        notes += check_test_items(plan, modality, counts["test"][0])
+        if lost := int((~present).sum()):
             notes.append(
                 f"{lost:,} items would be left out as missing, such as {listing(items.loc[~present, 'file'][:3])}"
             )
@@ -92,6 +98,36 @@ def check_seeds(plan: Plan) -> list[str]:
     return [
         f"no verdict is possible on the claims {listing(few)}: their arms share fewer than {FEWEST_SEEDS} seeds"
     ] * bool(few)
+
+
+def check_device(plan: Plan) -> list[str]:
+    """A study that asks for a GPU is refused without one. One that could have used the machine's gets a note."""
+    if plan.study.device == "cpu" or not (why := why_no_gpu()):
+        return []
+    if plan.study.device == "cuda":
+        plan.problems.append(f"the study needs a GPU, but {why}. --set device=cpu runs it without one, slowly")
+    return [f"this will run on the CPU, because {why}"] * (plan.study.device == "auto" and has_driver())
+
+
+def check_test_items(plan: Plan, modality: str, items: int) -> list[str]:
+    """A note, if so few test items would leave a claim open even with every planned seed."""
+    from bertcap.analysis.planning import usual_resolution  # which brings pandas
+
+    seeds = {arm.name: len(arm.seeds) for arm in plan.arms if arm.modality == modality}
+    claims = {n: c for n, c in plan.claims[modality].items() if c.primary and seeds.keys() >= {*c.arm, *c.over}}
+    short: dict[str, tuple[float, float]] = {}
+    for name, claim in claims.items():
+        count, aim = min(seeds[arm] for arm in claim.arm + claim.over), claim.margin or abs(claim.paper or 0) or PAPERS
+        if count >= FEWEST_SEEDS and (least := usual_resolution(items, count, len(claims))) > aim:
+            short[name] = least, aim
+    if not short:
+        return []
+    least, aim = min(short.values())
+    return [
+        f"the claims {listing(short)} will probably stay open: with their seeds and {items:,} test items, it usually "
+        f"takes a difference of {least:.1f} CIDEr or more to get a verdict, and they are about {aim:g}. "
+        "More test items or more seeds would help (docs/statistics.md)"
+    ]
 
 
 def check_needs(plan: Plan, todo: list[Stage], *, fetch: bool) -> list[str]:
@@ -123,21 +159,13 @@ def check_needs(plan: Plan, todo: list[Stage], *, fetch: bool) -> list[str]:
     todo = [stage for stage in plan.stages() if stage in todo]
     plan.problems += filter(None, map(too_old, [*todo, *(run.last for run in plan.runs if run.pending)]))
     for stage in todo:
-        plan.problems += [reason for model in models_needed(stage) if (reason := missing[model])]
+        if lacking := [reason for model in models_needed(stage) if (reason := missing[model])]:
+            plan.problems += lacking
+            continue
         try:
             notes += _check_files(stage, fetch and not plan.problems)
         except InputError as error:
             plan.problems.append(str(error))
-    if plan.study.device == "cuda" and not gpus():
-        notes.append("device is cuda, but this machine shows no NVIDIA GPU")
-    existing = next(folder for folder in (plan.work, *plan.work.absolute().parents) if folder.exists())
-    needed, free = sum(map(_bytes_needed, todo)), shutil.disk_usage(existing).free
-    if needed > free:
-        plan.problems.append(
-            f"this needs about {needed / 1e9:.1f} GB, and {existing} has {free / 1e9:.1f} GB free; see --out"
-        )
-    elif needed > 1e9:
-        notes.append(f"this needs about {needed / 1e9:.0f} GB of disk, of {free / 1e9:.0f} GB that are free")
     return list(dict.fromkeys(notes))
 
 
@@ -150,6 +178,8 @@ def _check_files(stage: Stage, fetch: bool) -> list[str]:
             from bertcap.data.captions import read_captions  # which brings pandas
 
             read_captions(copies)
+        if given["settings"]["method"] == "bert":
+            check_masked_lm(given["settings"]["model"])
         if given["settings"]["engine"] == "nlpaug" and not importlib.util.find_spec("nlpaug"):
             raise InputError("engine nlpaug needs that package: pip install nlpaug")
     if (start := stage.local.get("settings", {}).get("init")) and Path(start, "captioner.json").exists():
@@ -163,38 +193,7 @@ def _check_files(stage: Stage, fetch: bool) -> list[str]:
     if (weights := given["features"].get("weights")) and not panns_file(weights, download=fetch).exists():
         notes.append(f"{NAME} will be downloaded from Zenodo")
     if (folder := stage.places["data_folder"]) and not (stage.places["regions"] or given["features"]["vectors"]):
-        if not (count := _media_files(stage)):
+        if not (count := media_files(stage)):
             raise InputError(f"{folder} holds no {given['modality']} files (docs/data.md)")
         notes.append(f"{folder} holds {count:,} {given['modality']} files")
     return notes
-
-
-def _media_files(stage: Stage) -> int:
-    suffixes = tuple(SUFFIXES[stage.parameters["modality"]])
-    folder = stage.places["data_folder"]
-    return sum(name.lower().endswith(suffixes) for name in files_under(Path(folder))) if folder else 0
-
-
-def _bytes_needed(stage: Stage) -> float:
-    """A rough figure, from typical widths: enough to tell 5 GB from 50."""
-    given = stage.parameters
-    if stage.kind == "train":
-        size = given["size"]
-        width = size["width"] or 768
-        weights = (
-            (16 * (size["layers"] or 12) * width + 40_000) if size["architecture"] == "bert" else 70 * width + 20_000
-        )
-        return 4 * width * weights * (2 if given["settings"]["scst_epochs"] else 1)
-    if stage.kind != "prepare":
-        return 0
-    features, items = given["features"], sum(given["data"]["items"] or ()) or _media_files(stage)
-    if features["vectors"]:
-        return items * 4 * 2048 if not (path := Path(stage.places["vectors"] or "")).is_file() else path.stat().st_size
-    if regions := stage.places["regions"]:
-        files = [Path(regions, name) for name in files_under(Path(regions))] or [Path(regions)]
-        return sum(path.stat().st_size for path in files) if not given["data"]["items"] else items * 4 * 2048 * 40
-    if given["modality"] == "image":
-        width = 2048 if "resnet" in features["backbone"] else 384 if "small" in features["backbone"] else 768
-        return items * 4 * (1 + features["grid"] ** 2) * width
-    composed = 64_000 * given["data"]["seconds"] if given["data"]["layout"] == "soundscapes" else 0
-    return items * (composed + 4 * 64 * features["seconds"] * 32_000 / features["hop"])

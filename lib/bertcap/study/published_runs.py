@@ -33,6 +33,7 @@ def run_record(run: PlannedRun, out: Path) -> Record:
         "stages": {
             kind: {key: record[key] for key in PROVENANCE}
             | {"sources": record["sources"]["hash"], "cpu_precision": record.get("cpu_precision", "fp32")}
+            | {"device": record.get("device")}
             for kind, record in made.items()
         },
     }

@@ -19,6 +19,7 @@ class Request:
     jobs: int | None = None
     scheduler: str | None = None
     fill_in: bool = False
+    probe: bool = False  # a dry run also tries each kind of work, and estimates the cost
 
     @property
     def last(self) -> str:

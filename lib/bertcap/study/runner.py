@@ -18,7 +18,7 @@ from bertcap.study.code_hashes import forget_code
 from bertcap.study.console import Screen, duration
 from bertcap.study.description import restate
 from bertcap.study.graph import run_graph
-from bertcap.study.machine import cpu_precision, default_jobs
+from bertcap.study.machine import cpu_precision, default_jobs, device_name
 from bertcap.study.notebook_versions import refusal
 from bertcap.study.plan import Plan, PlannedRun
 from bertcap.study.preflight import check_needs
@@ -89,6 +89,7 @@ def _options(request: Request, plan: Plan) -> Options:
 
 def _introduce(plan: Plan, request: Request, options: Options, screen: Screen) -> None:
     where = f"on {request.scheduler}" if request.scheduler else f"{options.jobs} at a time"
+    where += "" if request.scheduler else f" on the {device_name(options.device)}"
     sizes = {"arm": len(plan.arms), "tuning run": len(plan.trials), "run": len(plan.runs)}
     counts = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in sizes.items() if count)
     screen.say(f"Study {request.file.stem}: {counts}, {where}", "bold")

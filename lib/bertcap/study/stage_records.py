@@ -83,7 +83,9 @@ def made_from(stage: Stage, inputs: dict[str, str]) -> Record:
     return start | {"code": stage_code(stage), "accepted_code_changes": []}
 
 
-def write_record(stage: Stage, started: Record, seconds: float, threads: int, cpu_precision: str) -> Record:
+def write_record(
+    stage: Stage, started: Record, seconds: float, threads: int, cpu_precision: str, device: str
+) -> Record:
     """Describe the outputs in the stage's partial folder. `started` holds what it began from."""
     names = [name for name in files_under(stage.partial) if name not in (RECORD, LOG, PROGRESS, STARTED)]
     record = {
@@ -98,6 +100,7 @@ def write_record(stage: Stage, started: Record, seconds: float, threads: int, cp
         "seconds": round(seconds, 1),
         "threads": threads,
         "cpu_precision": cpu_precision,
+        "device": device,
     }
     write_json(stage.partial / RECORD, "record", record)
     return record

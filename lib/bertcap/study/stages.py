@@ -13,7 +13,7 @@ from filelock import FileLock
 from bertcap.errors import InputError
 from bertcap.study import stage_records
 from bertcap.study.code_hashes import forget_code
-from bertcap.study.machine import cores, cpu_precision, share_of_machine
+from bertcap.study.machine import cores, cpu_precision, device_name, share_of_machine
 from bertcap.study.stage import Stage
 from bertcap.study.staleness import Stale, compare, why_rerun
 from bertcap.system.progress import PROGRESS_FILE
@@ -81,6 +81,7 @@ def _execute(stage: Stage, options: Options, inputs: dict[str, str]) -> stage_re
         started = _start(stage, options, inputs)
     precision = cpu_precision(options.cpu_precision)
     with share_of_machine(threads, 1 if stage.alone else options.jobs, options.device, precision) as environment:
+        device = device_name(options.device, environment.get("CUDA_VISIBLE_DEVICES"))
         environment[PROGRESS_FILE] = str((partial / stage_records.PROGRESS).absolute())
         parameters = stage.located | places | {"output": str(partial)}
         # Forking a process that has touched CUDA fails, so a GPU's kernel imports PyTorch itself.
@@ -89,7 +90,7 @@ def _execute(stage: Stage, options: Options, inputs: dict[str, str]) -> stage_re
         execute(stage.notebook, saved, log, parameters, environment, kernel_lock, preload)
     for leftover in [*partial.glob(".????????.*"), partial / stage_records.PROGRESS]:  # half-written by an earlier try
         leftover.unlink(missing_ok=True)
-    record = stage_records.write_record(stage, started, time.monotonic() - began, threads, precision)
+    record = stage_records.write_record(stage, started, time.monotonic() - began, threads, precision, device)
     previous = stage.work / f"{stage.key}.previous"
     shutil.rmtree(previous, ignore_errors=True)
     with suppress(FileNotFoundError):

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from bertcap.errors import InputError
 from bertcap.study.console import Screen
+from bertcap.study.disk import bytes_needed, check_room
+from bertcap.study.estimate import estimate, shares
 from bertcap.study.plan import Plan
-from bertcap.study.preflight import check_needs, check_scoring, check_seeds, check_tables
+from bertcap.study.preflight import check_device, check_needs, check_scoring, check_seeds, check_tables
 from bertcap.study.request import Request
 from bertcap.study.stage import Stage
 from bertcap.study.stage_records import load_record
@@ -37,14 +39,25 @@ def check_stages(
     todo, kept = survey(stages, options, dry=not fetch, ran=ran)
     notes += check_needs(plan, list(todo), fetch=fetch)
     notes += check_seeds(plan) + (check_tables(plan) if request.dry_run else [])
+    notes += check_device(plan) if todo and not request.scheduler else []
     runnable = set(plan.stages())  # without the optional arms that cannot run
     stages, todo = [s for s in stages if s in runnable], {s: reason for s, reason in todo.items() if s in runnable}
     if pending := sum(run.pending and not run.not_run for run in plan.runs):
         notes.append(f"{pending} runs wait for the search, which is listed here under train")
+    expected = shares(plan, todo, request.last) if request.only != "tune" else dict.fromkeys(todo, 1.0)
+    probing = request.dry_run and request.probe and expected and not (plan.problems or request.scheduler)
+    if not probing:
+        notes += check_room(plan, bytes_needed(todo))
     if fetch or request.dry_run or plan.problems:
         screen.plan(stages, todo, every=request.dry_run)
         for note in notes:
             screen.say(f"  Note: {note}.", "yellow")
+    if probing:
+        screen.say("  Trying each kind of work for a few seconds, to estimate the cost.")
+        lines, disk = estimate(plan, expected, options)
+        check_room(plan, disk)
+        for line in lines:
+            screen.say(f"  {line}")
     if all(run.not_run for run in plan.runs):
         plan.problems.append("none of the arms can run")
     if plan.problems:

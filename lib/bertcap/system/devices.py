@@ -17,6 +17,8 @@ def choose_device(name: str = "auto") -> torch.device:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name.startswith("cuda") and not torch.cuda.is_available():
         raise InputError(f"device {name!r} was asked for, but this PyTorch sees no CUDA GPU")
+    if name.startswith("cuda"):  # cuDNN's attention plans anew for every shape, and captions come in hundreds
+        torch.backends.cuda.enable_cudnn_sdp(False)
     return torch.device(name)
 
 

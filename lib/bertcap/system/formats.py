@@ -15,7 +15,7 @@ FORMATS = {
     "checkpoint": 2,
     "corpus": 1,
     "evaluation": 2,
-    "features": 2,
+    "features": 3,
     "grams": 1,
     "record": 2,
     "study": 2,
@@ -43,7 +43,7 @@ def _study(study: Content) -> Content:
     return study
 
 
-# By kind and earlier version. In the other kinds, every file of version 1 is a valid one of version 2.
+# By kind and earlier version. In the other kinds, a file of an earlier version is a valid one of the present.
 MIGRATIONS: dict[tuple[str, int], Callable[[Content], Content]] = {("record", 1): _record, ("study", 1): _study}
 
 

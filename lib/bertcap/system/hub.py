@@ -1,11 +1,12 @@
 """Pre-trained models by Hugging Face name or local folder. A cached model never touches the network."""
 
+import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from bertcap.errors import Unavailable, Unreachable
+from bertcap.errors import InputError, Unavailable, Unreachable
 from bertcap.system.download import ATTEMPTS, BUSY, back_off
 from bertcap.system.storage import digest, file_digest
 
@@ -79,6 +80,23 @@ def check_reachable(name: str, *, weights: bool = True) -> None:
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
     _asked(name, lambda: get_hf_file_metadata(hf_hub_url(full_name(name), "config.json"), timeout=5))
+
+
+def check_masked_lm(name: str) -> None:
+    """Raise unless the model's config.json names a kind that can fill in a word. Stores nothing."""
+    if folder := local_folder(name, weights=False):
+        config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+    else:
+        from huggingface_hub import get_session, hf_hub_url
+        from huggingface_hub.utils import build_hf_headers
+
+        get = partial(get_session().get, hf_hub_url(full_name(name), "config.json"), headers=build_hf_headers())
+        config = _asked(name, lambda: get(follow_redirects=True, timeout=10).raise_for_status().json())
+    if (kind := config.get("model_type", "bert")) not in ("bert", "distilbert", "roberta"):  # spares a slow import
+        from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+        if kind not in MODEL_FOR_MASKED_LM_MAPPING_NAMES:
+            raise InputError(f"{name} is a {kind} model, and augment.model must be a masked language model like BERT")
 
 
 def _asked(name: str, call: Callable[[], T], attempt: int = 1) -> T:

@@ -21,6 +21,11 @@ T = TypeVar("T")
 IGNORED = -100
 
 
+def sent(x: Tensor, device: torch.device) -> Tensor:
+    """From the CPU to `device`, without waiting for the work that is queued there."""
+    return x if device.type == "cpu" else x.pin_memory().to(device, non_blocking=True)
+
+
 @dataclass(frozen=True)
 class Captions:
     """(B, K, T) captions laid out for teacher forcing."""
@@ -38,6 +43,9 @@ class Captions:
         slots = Slots.covering(real)
         return cls(tokens, slots, slots.pack(captions.masked_fill(~real, IGNORED)))
 
+    def to(self, device: torch.device) -> "Captions":
+        return Captions(sent(self.tokens, device), self.slots.to(device), sent(self.targets, device))
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -47,11 +55,7 @@ class Batch:
     captions: Captions
 
     def to(self, device: torch.device) -> "Batch":
-        if device.type == "cpu":
-            return self
-        tensors = self.features, self.mask, self.captions.tokens, self.captions.targets
-        features, mask, tokens, targets = (x.pin_memory().to(device, non_blocking=True) for x in tensors)
-        return Batch(self.items, features, mask, Captions(tokens, self.captions.slots.to(device), targets))
+        return Batch(self.items, sent(self.features, device), sent(self.mask, device), self.captions.to(device))
 
 
 class CaptionSet:

@@ -65,8 +65,9 @@ class Run:
                 self.scaler.load_state_dict(notes["scaler"])
             self.standing, self.best = Standing(**notes["standing"]), groups.get("best", {})
 
-    def remember_best(self) -> None:
-        self.best = {name: x.detach().to("cpu", copy=True) for name, x in self.model.state_dict().items()}
+    def weights(self) -> Tensors:
+        """A copy of the model's, on the CPU."""
+        return {name: x.detach().to("cpu", copy=True) for name, x in self.model.state_dict().items()}
 
     def save(self) -> None:
         groups = {"model": self.model.state_dict(), "optimiser": optimiser_tensors(self.optimiser), "best": self.best}

@@ -4,6 +4,7 @@ import math
 import time
 import zlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,7 @@ from bertcap.training.checkpoints import CHECKPOINT, Run, Standing, check_same_r
 from bertcap.training.losses import Reward, cross_entropy, self_critical
 from bertcap.training.noise import noisy
 from bertcap.training.schedules import learning_rate, position, sampling_probability
+from bertcap.training.selection import Selection
 from bertcap.training.validation import Validation
 
 SAVE_SECONDS = 300  # between checkpoints within an epoch; every epoch ends with one
@@ -91,7 +93,8 @@ def _train_phase(run: Run, captions: CaptionSet, validate: Validation, settings:
     reward = Reward(captions, validate.vocabulary, settings) if scst else None
     if scst and not settings.scst_keep_moments:
         run.optimiser.param_groups[0].update(betas=(0.9, 0.999), eps=1e-8)
-    with Progress(PHASES[at.phase]) as progress:
+    with Progress(PHASES[at.phase]) as progress, ThreadPoolExecutor(1) as background:
+        selection = Selection(run, validate, settings, patience, background)
         while at.epoch < epochs and at.stale != patience:
             # Every draw is keyed on where the run stands, so a resumed run needs no saved generator.
             rng = np.random.default_rng([seed, scst, at.epoch])
@@ -104,19 +107,20 @@ def _train_phase(run: Run, captions: CaptionSet, validate: Validation, settings:
                 at.batch, at.updates = at.batch + 1, at.updates + 1
                 if reward:
                     objective = partial(self_critical, reward=reward, settings=settings)
-                    _update(run, objective, batch, settings.scst_lr * at.scst_scale, settings)
+                    update(run, objective, batch, settings.scst_lr * at.scst_scale, settings)
                 else:
                     epoch, per_epoch = position(settings, at.epoch, at.updates, len(plans))
                     sampling = sampling_probability(settings, epoch)
                     objective = partial(cross_entropy, smoothing=settings.label_smoothing, sampling=sampling)
                     batch = noisy(batch, settings, captions.vocabulary.unknown)
-                    _update(run, objective, batch, learning_rate(settings, epoch, at.updates, per_epoch), settings)
+                    update(run, objective, batch, learning_rate(settings, epoch, at.updates, per_epoch), settings)
                 progress.show(f"{unit} {at.epoch + 1} of {epochs}, batch {at.batch:,} of {len(plans):,}{last}")
                 if time.monotonic() - run.saved_at > SAVE_SECONDS:
-                    run.save()
+                    selection.save()
             progress.show(f"{unit} {at.epoch + 1} of {epochs}, validating{last}", now=True)
-            _end_epoch(run, *validate(model), settings)
-            run.save()
+            selection.end_epoch()
+        if selection.waiting:
+            selection.save()
         if best := at.chosen.get(at.phase):
             progress.show(
                 f"best validation {settings.select_on} {best[settings.select_on]:.1f}, at {unit} {best['epoch']}"
@@ -129,7 +133,7 @@ def _seed(seed: int, device: torch.device) -> None:
         torch.manual_seed(seed)
 
 
-def _update(
+def update(
     run: Run, objective: Callable[[Captioner, Batch], tuple[Tensor, Tensor]], batch: Batch, lr: float, settings: Train
 ) -> None:
     at, scst = run.standing, run.standing.phase == "scst"
@@ -148,21 +152,6 @@ def _update(
     at.totals = [so_far + more for so_far, more in zip(at.totals, totals.tolist(), strict=True)]
     if not math.isfinite(at.totals[0]):
         raise InputError(f"the loss stopped being finite at update {at.updates:,}; lower the learning rate")
-
-
-def _end_epoch(run: Run, validation: dict[str, float], item_scores: list[float], settings: Train) -> None:
-    at = run.standing
-    measure = "reward" if at.phase == "scst" else "train_loss"
-    row = {"phase": at.phase, "epoch": len(at.history) + 1, "updates": at.updates, measure: at.totals[0] / at.totals[1]}
-    at.history.append(row := row | validation)
-    if at.phase == "xe":
-        at.item_scores.append(item_scores)
-    at.epoch, at.batch, at.totals, at.stale = at.epoch + 1, 0, [0.0, 0.0], at.stale + 1
-    if at.phase not in at.chosen or validation[settings.select_on] > at.chosen[at.phase][settings.select_on]:
-        at.chosen[at.phase], at.chosen_items[at.phase], at.stale = row, item_scores, 0
-        run.remember_best()
-    elif at.phase == "scst" and at.stale % settings.scst_decay_patience == 0:
-        at.scst_scale *= settings.scst_decay
 
 
 def _end_phase(run: Run, settings: Train, folder: Path) -> None:

@@ -12,7 +12,7 @@ from bertcap.metrics.tokenizer import tokenize
 from bertcap.models.cpu_kernels import linear
 from bertcap.models.interface import Captioner
 from bertcap.models.search import beam_search, sample
-from bertcap.training.batches import IGNORED, Batch, Captions, CaptionSet
+from bertcap.training.batches import IGNORED, Batch, Captions, CaptionSet, sent
 from bertcap.training.examples import human_captions
 from bertcap.training.vocabulary import Vocabulary
 from bertcap.training.word_losses import token_losses, total_surprise
@@ -67,19 +67,27 @@ def self_critical(model: Captioner, batch: Batch, reward: Reward, settings: Trai
         tokens = beam_search(model, memory, special, count, steps, all_beams=True)
     else:
         tokens = sample(model, memory, special, count, steps)
-    rewards = reward(tokens, batch.items)
     if settings.scst_baseline == "greedy":
         with torch.no_grad():
             model.eval()
             greedy = beam_search(model, model.encode(batch.features, batch.mask), special, 1, steps)
             model.train()
-        advantages = rewards - reward(greedy, batch.items)
-    else:
-        advantages = rewards - rewards.mean(1, keepdim=True)
-        advantages *= count / (count - 1) if settings.scst_baseline == "other_samples" else 1
-    captions = Captions.of(tokens, special)
-    surprise, _ = token_losses(model.read(memory, captions.tokens, captions.slots), captions.targets)
-    total = (captions.slots.pack(advantages[..., None].expand_as(captions.tokens)) * surprise).sum()
+        tokens = torch.cat([tokens, greedy], 1)
+    device, tokens = tokens.device, tokens.cpu()  # the one wait for a GPU: rewards and layout are made on the CPU
+    rewards = reward(tokens, batch.items)
+    gains, captions = advantages(rewards, settings.scst_baseline), Captions.of(tokens[:, :count], special)
+    weights = captions.slots.pack(gains[..., None].expand_as(captions.tokens))
     # M2 divides by the length limit, the others by the tokens that were generated.
-    divisor = rewards.numel() * steps if settings.scst_baseline == "beam_mean" else (captions.targets != IGNORED).sum()
-    return total / divisor, torch.stack([rewards.sum(), rewards.new_tensor(rewards.numel())])
+    divisor = gains.numel() * steps if settings.scst_baseline == "beam_mean" else (captions.targets != IGNORED).sum()
+    captions = captions.to(device)
+    surprise, _ = token_losses(model.read(memory, captions.tokens, captions.slots), captions.targets)
+    total = (sent(weights, device) * surprise).sum()
+    return total / divisor, torch.stack([rewards[:, :count].contiguous().sum(), torch.tensor(float(gains.numel()))])
+
+
+def advantages(rewards: Tensor, baseline: str) -> Tensor:
+    """(B, K): how far each caption's reward lies above its baseline. For `greedy`, a last column holds that."""
+    if baseline == "greedy":
+        return rewards[:, :-1] - rewards[:, -1:]
+    count = rewards.shape[1]
+    return (rewards - rewards.mean(1, keepdim=True)) * (count / (count - 1) if baseline == "other_samples" else 1)

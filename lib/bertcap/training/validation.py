@@ -1,5 +1,7 @@
 """The loss and the scores on the validation split, after every epoch."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,8 @@ from bertcap.training.decoding import caption_text, decode_tokens, gram_weights
 from bertcap.training.examples import Inputs, split_captions
 from bertcap.training.vocabulary import Vocabulary
 from bertcap.training.word_losses import token_losses
+
+Validated = tuple[dict[str, float], list[float]]
 
 
 @torch.no_grad()
@@ -45,24 +49,25 @@ class Validation:
         if reason := self.scorer.unavailable.get(settings.select_on):
             raise Unavailable(f"this run selects on {settings.select_on}, which cannot be computed: {reason}")
 
-    @torch.no_grad()
-    def __call__(self, model: Captioner) -> tuple[dict[str, float], list[float]]:
+    def __call__(self, model: Captioner) -> Validated:
         """The loss per token and the scores, then each item's CIDEr, at the beam width that does best."""
+        return self.begin(model)()
+
+    @torch.no_grad()
+    def begin(self, model: Captioner) -> Callable[[], Validated]:
+        """Do the model's part now, and return the scoring, which needs neither the model nor its device."""
         settings, ids = self.settings, self.captions.ids
         surprise, count = item_losses(model, self.captions, settings)
         items = self.captions.inputs.arrays(ids)
         found = decode_tokens(model, self.vocabulary, items, settings, settings.beams, self.weights)
-        systems = [
-            {item: caption_text(tokens, self.vocabulary, settings) for item, tokens in zip(ids, captions, strict=True)}
-            for captions in found.values()
-        ]
-        scored = zip(found, self.scorer.score(systems), strict=True)
-        beam, scores = max(scored, key=lambda pair: pair[1].corpus[settings.select_on])
-        bad_endings = scores.style["bad endings %"]
-        row = {
-            "val_loss": float(surprise.sum() / count.sum()),
-            "beam": beam,
-            **scores.corpus,
-            "bad endings %": bad_endings,
+        systems = {
+            beam: {item: caption_text(x, self.vocabulary, settings) for item, x in zip(ids, captions, strict=True)}
+            for beam, captions in found.items()
         }
+        return partial(self._scored, systems, float(surprise.sum() / count.sum()))
+
+    def _scored(self, systems: dict[int, dict[str, str]], loss: float) -> Validated:
+        scored = zip(systems, self.scorer.score(list(systems.values())), strict=True)
+        beam, scores = max(scored, key=lambda pair: pair[1].corpus[self.settings.select_on])
+        row = {"val_loss": loss, "beam": beam, **scores.corpus, "bad endings %": scores.style["bad endings %"]}
         return row, scores.items["CIDEr"].round(1).tolist()
