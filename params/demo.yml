@@ -5,6 +5,7 @@ note: >-
   The pictures, sounds and captions are generated, the models are small, and there is one seed. This shows that
   every method works and what its output looks like. It is no evidence for or against either paper.
 threads: 1
+teaching: true  # results/demo/notebooks/ then holds the worked examples too
 
 image:
   data: {layout: scenes, items: [300, 50, 50]}

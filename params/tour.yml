@@ -1,5 +1,5 @@
 # The small models that the notebooks use when they are opened by themselves.
-#   python run_all.py --lab        trains them on first use, in about 3 minutes on 2 cores
+# Each notebook makes what it needs on first use. All of it takes about 3 minutes on 2 cores.
 title: The tour's models
 note: Generated data and one seed. This shows how the methods work, not whether they help.
 threads: 1

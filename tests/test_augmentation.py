@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from bertcap import InputError, augment
 from bertcap.augmentation.copies import make_copies
-from bertcap.augmentation.edits import select, splice, words_of
+from bertcap.augmentation.edits import Edit, select, splice, words_of
 from bertcap.augmentation.masked_lm import MaskedLM, masked_lm
 from bertcap.augmentation.synonyms import Synonyms
 from bertcap.augmentation.table import augment_corpus, summarise
@@ -91,8 +91,16 @@ def test_words_are_drawn_as_often_as_their_logged_probability(draw):
 def test_odd_captions_are_served(text):
     ((original, copy),) = make_copies([text], Augment(method="bert", model=TINY_BERT, p=1), 0)
     assert original.text == text
-    assert copy.text == splice(text, copy.edits)
+    kept, places = list(text), [place for edit in copy.edits for place in range(edit.start, edit.end)]
+    for edit in copy.edits:
+        kept[edit.start : edit.end] = [edit.new] + [""] * (edit.end - edit.start - 1)
+    assert (copy.text, "".join(text[place] for place in places)) == ("".join(kept), "".join(e.old for e in copy.edits))
     assert bool(copy.edits) == bool(text.strip())
+
+
+def test_edits_of_other_lengths_land_on_their_own_words():
+    edits = [Edit(0, 1, "A", "That", 1), Edit(2, 7, "brown", "red", 1), Edit(12, 16, "runs", "sleeps", 1)]
+    assert splice("A brown dog runs.", edits) == "That red dog sleeps."
 
 
 @given(st.integers(1, 150), st.sampled_from([0.1, 0.3, 0.5]), st.integers(0, 99))

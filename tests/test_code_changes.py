@@ -100,7 +100,7 @@ def imports_of(package):
 
 def test_a_package_imports_only_those_before_it():
     order = "system config data metrics models features augmentation training trained".split()
-    order += "costs analysis tools report study".split()
+    order += "costs analysis tools report study notebook".split()
     assert sorted(order) == sorted(path.parent.name for path in PACKAGE.glob("*/__init__.py"))
     for number, package in enumerate(order):
         imported = {name.split(".")[1] for name in imports_of(package) if name.startswith("bertcap.")}

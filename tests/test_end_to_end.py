@@ -21,8 +21,11 @@ from bertcap import InputError, load_captioner, run_captions, score
 from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME, PACKAGE, example_places
 from bertcap.data.corpus import captions_by_item, item_files, load_corpus
+from bertcap.data.samples import SAMPLES
+from bertcap.report import widgets
 from bertcap.report.attention import attention_figure
 from bertcap.study.cli import main
+from bertcap.study.runner import Request, make_plan
 from processes import alive, children_of, heed_ctrl_c, wait_for
 
 pytestmark = pytest.mark.slow
@@ -64,9 +67,8 @@ def test_it_writes_what_a_reader_opens(smoke):
     scores = pd.read_csv(smoke / "scores.csv")
     assert list(scores)[:6] == ["study", "modality", "arm", "model", "seed", "BLEU-1"]
     assert scores["arm"].tolist() == ["none", "bert", "bert_tiny"]
-    table = pd.read_csv(smoke / "tables/image_table1.csv")
-    assert table.query("source == 'ours'")["CIDEr"].tolist() == scores["CIDEr"][:2].tolist()
-    assert table.query("source == 'published'")["CIDEr"].tolist()[:2] == [126.1, 128.8]
+    table = pd.read_csv(smoke / "tables/image_table1.csv")  # without COCO's published rows, since this is not COCO
+    assert table["CIDEr"].tolist() == scores["CIDEr"][:2].tolist()
     for name in ("figures/image_figure1_by_p.png", "figures/image_figure4_captions.svg", "tables/audio_table2.tex"):
         assert (smoke / name).stat().st_size
     assert "<audio controls" in (smoke / "report.html").read_text()
@@ -309,7 +311,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_scores(smoke, copy, tmp_pa
 
 
 @pytest.mark.parametrize("notebook", sorted(HOME.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_each_notebook_runs_on_its_defaults(smoke, notebook, monkeypatch, tmp_path):
+def test_each_notebook_runs_on_its_defaults_with_every_cell_twice(smoke, notebook, monkeypatch, tmp_path):
     from bertcap.study.kernels import execute
 
     project = smoke.parents[1]
@@ -319,6 +321,27 @@ def test_each_notebook_runs_on_its_defaults(smoke, notebook, monkeypatch, tmp_pa
         shutil.copyfile(HOME / "params/smoke.yml", project / "params/tour.yml")
         shutil.copytree(smoke, project / "results/tour")
     monkeypatch.chdir(project / "notebooks")
-    execute(notebook, tmp_path / "ran.ipynb", tmp_path / "log.txt", {}, {"OMP_NUM_THREADS": "1"}, tmp_path / "lock")
-    last = [cell for cell in nbformat.read(tmp_path / "ran.ipynb", 4).cells if cell.cell_type == "code"][-1]
-    assert "text/html" in last.outputs[-1].data
+    (tmp_path / "samples").mkdir()  # so that the tour fetches no recording
+    shutil.copyfile(next(smoke.rglob("*.wav")), tmp_path / "samples" / Path(next(iter(SAMPLES["audio"].values()))).name)
+    source = nbformat.read(notebook, 4)
+    source.cells = [nbformat.v4.new_code_cell(c.source) for c in source.cells if c.cell_type == "code" for _ in "12"]
+    nbformat.write(source, tmp_path / "twice.ipynb")
+    variables = {"OMP_NUM_THREADS": "1", "BERTCAP_CACHE": str(tmp_path)}
+    execute(tmp_path / "twice.ipynb", tmp_path / "ran.ipynb", tmp_path / "log.txt", {}, variables, tmp_path / "lock")
+    assert "text/html" in nbformat.read(tmp_path / "ran.ipynb", 4).cells[-1].outputs[-1].data
+
+
+def test_a_studys_runs_skip_the_worked_examples(smoke):
+    tags = [
+        {tag for cell in nbformat.read(path, 4).cells for tag in cell.metadata.get("tags", [])}
+        for path in (smoke / "notebooks/03_train_image_captioner-image-none-seed0.ipynb", *HOME.glob("notebooks/03*"))
+    ]
+    assert ["teaching" in own for own in tags] == [False, True]
+    teaching = [stage for stage in make_plan(Request(HOME / "params/demo.yml")).stages() if stage.teaching]
+    assert sorted(stage.notebook.name[:2] for stage in teaching) == ["01", "02", "03", "04", "05"]
+
+
+def test_the_tour_compares_a_studys_arms_or_says_why_it_cannot(smoke):
+    pictures, _ = widgets.of_study(str(smoke)).children
+    assert all(f"{arm.title()}:" in pictures.children[1].value for arm in Results(smoke).arms("image"))
+    assert "weights and data are not on this machine" in widgets.of_study(str(HOME / "results/flickr8k")).value

@@ -14,6 +14,7 @@ from bertcap.analysis.results import Arm
 from bertcap.config.locations import HOME
 from bertcap.config.reader import load_study
 from bertcap.config.schema import Claim
+from bertcap.config.settings import Augment, Train
 from bertcap.report import verdicts
 
 
@@ -28,7 +29,8 @@ def arm(name, scores, planned=None, size="m2", augment=None, **more):
         for seed, items in enumerate(scores)
     }
     seeds = list(range(planned or len(scores)))
-    return Arm("image", name, None, "m2", seeds, {"is": size}, {"is": augment or name}, {}, runs, None, None)
+    settings = {"architecture": size}, Augment().model_dump() | {"is": augment or name}, Train().model_dump()
+    return Arm("image", name, None, "m2", seeds, *settings, runs, None, None)
 
 
 def judged(arms, *claims):
@@ -106,10 +108,10 @@ def test_the_report_names_a_difference_that_only_the_correction_leaves_inconclus
     # Seeds differ by 4, 5 and 7, so t = 6.05 on two degrees of freedom and p = 0.026: under 0.05, but not twice over.
     pair = [arm("a", np.full((3, 10), 50.0)), arm("b", np.outer([54.0, 55.0, 57.0], np.ones(10)))]
     claim = {"arm": "b", "over": "a"}
-    assert "correction" not in verdicts.summary(judged(pair, claim))[0]
+    assert "chance" not in verdicts.summary(judged(pair, claim))[0]
     first, second = findings = judged(pair, claim, claim | {"less_than": 6})
     assert (first.p, first.verdict, second.verdict) == (pytest.approx(0.026, abs=1e-3), *["inconclusive"] * 2)
-    assert verdicts.summary(findings)[0].endswith(f"correction for 2 claims: {first.name}.")
+    assert verdicts.summary(findings)[0].endswith("among 2 claims one such result can be chance.")
 
 
 def test_no_verdict_without_three_seeds_or_before_the_last_but_a_waiting_claim_counts(arms):

@@ -35,9 +35,12 @@ def test_every_shipped_study_is_valid(name):
     assert load_study(study_files()[name])[1]
 
 
-def test_the_templates_audio_section_is_valid(tmp_path):
-    text = study_files()["my_data"].read_text()
-    assert len(arms_of(tmp_path, text[text.index("# audio:") :].replace("\n# ", "\n")[2:])) == 4
+@pytest.mark.parametrize("name", ["my_data", "my_sounds"])
+def test_a_template_is_a_fair_comparison(name):
+    arms = load_study(study_files()[name])[1]
+    assert len({tuple(candidate.train.updates for candidate in arm.candidates) for arm in arms}) == 1
+    assert all(len(arm.candidates) > 2 and arm.train.vocabulary == "human" for arm in arms)
+    assert {arm.augment.method for arm in arms} == {"none", "bert", "random"}
 
 
 def test_later_settings_win_and_values_have_their_types(tmp_path):

@@ -72,3 +72,19 @@ def test_a_study_starts_from_a_published_run(capsys):
     assert main([*arguments, "--set", "arms=none"]) == 0
     warm = make_plan(Request(Path("params/toy.yml"), overrides=[*overrides, "arms=none"])).runs[0].train.folder
     torch.testing.assert_close(load_captioner(warm).model.state_dict(), load_captioner(start).model.state_dict())
+
+
+@pytest.mark.slow
+def test_a_study_starts_from_the_shipped_captioner_of_sounds(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("s.yml").write_text(
+        "audio:\n  data: {layout: soundscapes, items: [8, 2, 2], seconds: 2}\n"
+        "  features: {trunk: esc10-sounds, channels: 16, frozen: true}\n"
+        "  arms: {warm: {train: {init: esc10-sounds, epochs: 1, lr: 1e-9, trim_pieces: true}}}"
+    )
+    assert main(["s.yml", "--only", "prepare", "--set", "features.channels=8"]) == 1
+    assert "needs features.channels: 16" in capsys.readouterr().err
+    assert main(["s.yml", "--only", "train"]) == 0
+    warm, start = map(load_captioner, [make_plan(Request(Path("s.yml"))).runs[0].train.folder, "esc10-sounds"])
+    assert len(warm.vocabulary) > len(start.vocabulary)
+    torch.testing.assert_close(warm.model.decoder.layers.state_dict(), start.model.decoder.layers.state_dict())

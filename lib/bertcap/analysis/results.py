@@ -110,8 +110,16 @@ class Results:
         usual = "soundscapes of ESC-10 recordings" if recorded else DATA_NAMES.get(data["layout"])
         return data["name"] or usual or PurePath(data["captions"]).name
 
+    def stamp(self, modality: str) -> str:
+        """The few words that every figure carries, so that it cannot pass for another study's."""
+        return f"study {self.name}" + " with overrides" * bool(self.overrides) + self.stand_in(modality)
+
+    def stand_in(self, modality: str) -> str:
+        """What must be said beside every score, if the models never met the data's sounds."""
+        return ", with labels in place of audio" * (self.parts[modality]["features"]["source"] == "labels")
+
     def source(self, modality: str) -> str:
-        """The words that every table and figure carries, so that no number passes for another study's."""
+        """The words that every saved table carries, so that no number passes for another study's."""
         found = {split: counts["found"] for split, counts in self.parts[modality]["audit"]["counts"].items()}
         study = f"study {self.name}" + (" with overrides" if self.overrides else "")
         return f"{study}, {self.data_name(modality)} ({found['train']:,} training and {found['test']:,} test items)"

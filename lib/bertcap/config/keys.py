@@ -36,6 +36,7 @@ PATHS = (
     "file",
     "function",
     "init",
+    "trunk",
 )  # may be local
 IN_DATA = ("folder", "captions", "regions", "vectors")
 NEARBY = "nearby"  # a local backbone's path from its features' folder, by which a moved project finds it

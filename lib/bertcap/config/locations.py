@@ -11,7 +11,9 @@ from bertcap.system.storage import digest
 
 PACKAGE = Path(__file__).parents[1]
 HOME = PACKAGE if (PACKAGE / "notebooks").is_dir() else PACKAGE.parents[1]
-NOT_STUDIES = ("smoke", "tour", "my_data", "fair_example", "weekend_image", "weekend_audio")  # `all` leaves these out
+SHIPPED = PACKAGE / "captioners"  # trained ones, each in a folder of its name
+# `all` leaves these out.
+NOT_STUDIES = "smoke tour my_data my_sounds fair_example esc10_captioner weekend_image weekend_audio".split()
 
 
 def study_files(project: Path = Path()) -> dict[str, Path]:

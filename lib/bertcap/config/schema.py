@@ -128,6 +128,7 @@ class Study(Settings):
     threads: Count | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cpu_precision: Literal["fp32", "bf16"] = "fp32"
+    teaching: bool = False  # the first execution of each notebook includes its worked examples
     image: ImagePart | None = None
     audio: AudioPart | None = None
 

@@ -106,6 +106,7 @@ class ImageFeatures(Features):
 
 class AudioFeatures(Features):
     weights: str | None = None
+    trunk: str | None = None  # a finished run, whose CNN10 is taken
     frozen: bool = False
     channels: Count = 64
     hop: Count = 512
@@ -124,7 +125,11 @@ class AudioFeatures(Features):
     def _fits_weights(self) -> Self:
         if self.weights and self.channels != 64:
             raise ValueError("the PANNs weights fit channels: 64 only")
-        if self.backbone and (unread := self.changed() & {"weights", "channels", "hop", "pad", "tagging_epochs"}):
+        if self.trunk and (unread := self.changed() & {"weights", "tagging_epochs"}):
+            raise ValueError(f"a run's trunk is trained already, so leave out {', '.join(sorted(unread))}")
+        if self.backbone and (
+            unread := self.changed() & {"weights", "trunk", "channels", "hop", "pad", "tagging_epochs"}
+        ):
             raise ValueError(f"a backbone takes CNN10's place, so leave out {', '.join(sorted(unread))}")
         if not self.backbone and "vectors_per_second" in self.changed():
             raise ValueError("vectors_per_second needs a backbone")

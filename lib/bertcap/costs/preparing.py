@@ -60,7 +60,7 @@ def prepare_cost(given: dict[str, Any], scratch: Path) -> tuple[Cost, Sample]:
         few = few[~few["file"].isin(audit.problems["file"])]
         each, arrays = _encoding(list(item_files(few, media).values()), settings, scratch)
         seconds += count * (each + checking / len(audit.items))
-    if isinstance(settings, AudioFeatures) and not (ready or settings.weights or settings.backbone):
+    if isinstance(settings, AudioFeatures) and not (ready or settings.weights or settings.trunk or settings.backbone):
         clips = corpus.loc[corpus["split"] == "train", "id"].nunique()
         seconds += clips * settings.tagging_epochs * _tagging(few, media, settings, scratch / "tags")
     stored = count * float(np.mean([x.size for x in arrays])) * (2 if settings.half else 4)

@@ -12,6 +12,7 @@ import torch
 from bertcap.config.settings import AudioFeatures
 from bertcap.data.media import SAMPLE_RATE, read_sound
 from bertcap.data.store import FeatureStore, pad_features, write_store
+from bertcap.errors import InputError
 from bertcap.features.backbones import about_backbone
 from bertcap.features.panns import panns_file
 from bertcap.features.sound_backbone import SoundBackbone
@@ -21,7 +22,7 @@ from bertcap.models.logmel import log_mel
 from bertcap.system.devices import autocast, choose_device
 from bertcap.system.progress import batches_of
 from bertcap.system.storage import TRUNK
-from bertcap.system.tensorfiles import load_weights, save_weights
+from bertcap.system.tensorfiles import load_tensors, load_weights, save_weights
 
 
 def clip_log_mel(path: Path, settings: AudioFeatures) -> np.ndarray:
@@ -40,6 +41,9 @@ def cnn10_role(about: dict[str, Any]) -> str | None:
 
 def load_trunk(folder: Path, settings: AudioFeatures) -> CNN10:
     trunk = CNN10(settings.channels)
+    theirs = next(x for x in load_tensors(folder / TRUNK)[0]["model"].values() if x.dim() == 4)
+    if len(theirs) != settings.channels:
+        raise InputError(f"the CNN10 in {folder} needs features.channels: {len(theirs)}")
     load_weights(trunk, folder / TRUNK)
     return trunk
 
@@ -75,7 +79,9 @@ def sound_features(files: dict[str, Path], corpus: pd.DataFrame, settings: Audio
 
     if settings.backbone:
         return store(list(files), folder, None)
-    if not (folder / TRUNK).exists():
+    if settings.trunk:
+        save_weights(load_trunk(Path(settings.trunk), settings), folder / TRUNK)
+    elif not (folder / TRUNK).exists():
         torch.manual_seed(0)
         trunk = CNN10(settings.channels)
         if settings.weights:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from html import escape
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -78,6 +79,14 @@ def sound_views(waveform: np.ndarray, rate: int, spectrograms: Mapping[str, np.n
         axes.set(title=title, ylabel="mel band")
     rest[-1].set_xlabel("seconds")
     return figure
+
+
+def written(captions: list[dict[str, str]], history: list[dict[str, Any]]) -> pd.DataFrame:
+    """Each validation's captions for the first few items. A resumed run has only its own validations'."""
+    rows = history[len(history) - len(captions) :]
+    return pd.DataFrame(
+        captions, pd.MultiIndex.from_tuples([(r["phase"], r["updates"]) for r in rows], names=["phase", "updates"])
+    )
 
 
 def item_scores(scores: pd.Series) -> Figure:

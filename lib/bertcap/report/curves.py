@@ -79,7 +79,7 @@ def compare(
     labels = [arm.title(model=not one_model or plain, augmentation=not plain, qualified=False) for arm in arms]
     band = "; bands span the seeds" if any(len(arm.runs) > 1 for arm in arms) else ""
     scst = any(arm.phases("scst") for arm in arms)
-    return _finish(figure, f"{title}: {results.source(arms[0].modality)}{band}", lines, labels, scst)
+    return _finish(figure, f"{title}: {results.stamp(arms[0].modality)}{band}", lines, labels, scst)
 
 
 def _against_none(results: Results, title: str, wanted: list[Arm]) -> Figure | None:
@@ -146,7 +146,7 @@ def by_amount(results: Results, modality: str) -> Figure | None:
     axes.set(xscale="log", xlabel="human training captions", ylabel="test CIDEr")
     axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     axes.minorticks_off()
-    return _finish(figure, f"By amount of data: {results.source(modality)}", lines, list(groups), False)
+    return _finish(figure, f"By amount of data: {results.stamp(modality)}", lines, list(groups), False)
 
 
 def one_run(rows: list[dict[str, Any]], metric: str = "CIDEr") -> Figure:

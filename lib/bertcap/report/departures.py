@@ -31,6 +31,7 @@ def _features(about: dict[str, Any]) -> str:
         grid = f"a {given['grid']} × {given['grid']} grid and a global vector"
         return f"a deviation: {grid} from frozen {PurePath(given['backbone']).name} at {given['pixels']} pixels"
     weights = "PANNs weights" if about["source"] == "panns" else "pre-trained on tagging the training sounds"
+    weights = f"taken from {PurePath(given['trunk']).name}" if given.get("trunk") else weights
     return f"CNN10 from {given['channels']} channels, {weights}, {'frozen' if given['frozen'] else 'fine-tuned'}"
 
 

@@ -84,7 +84,7 @@ def figure_4(results: Results, places: Places, count: int = 4) -> Figure | None:
         )
         for item, path, references in _picked(places["image"], "test", count)
     ]
-    return _beside_pictures(f"Figure 4. Each arm's caption for test pictures: {results.source('image')}", rows)
+    return _beside_pictures(f"Figure 4. Each arm's caption for test pictures: {results.stamp('image')}", rows)
 
 
 def figure_5(results: Results, places: Places, count: int = 3) -> Figure | None:
@@ -102,7 +102,7 @@ def figure_5(results: Results, places: Places, count: int = 3) -> Figure | None:
             for edits in table["edits"][first + arm.augment["keep_original"] : first + arm.augment["d"]][:2]:
                 marked = [Edit(start, end, old, f"[{new}]", chance) for start, end, old, new, chance in edits]
                 lines[item].append((arm.title(model=False), arm.colour, splice(references[0], marked)))
-    title = f"Figure 5. Augmented training captions, new words in brackets: {results.source('image')}"
+    title = f"Figure 5. Augmented training captions, new words in brackets: {results.stamp('image')}"
     return _beside_pictures(title, [(path, lines[item]) for item, path, _ in picked])
 
 

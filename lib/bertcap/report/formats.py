@@ -2,28 +2,19 @@
 
 import re
 import textwrap
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 
 import pandas as pd
 
+from bertcap.config.locations import slug
 from bertcap.data.export import spreadsheet_csv
+from bertcap.report.markup import latex_text, markdown_text
 from bertcap.system.storage import write_text
 
-LATEX = {
-    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
-    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "×": r"$\times$", "−": "$-$",
-}  # fmt: skip
-
-
-def latex_text(text: str) -> str:
-    return " ".join(text.split()).translate({ord(mark): code for mark, code in LATEX.items()})
-
-
-def markdown_text(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]|$~])", r"\\\1", escape(" ".join(text.split()), quote=False))
+TEXT_COLUMN = 45  # characters; a longer one wraps in LaTeX
 
 
 @dataclass
@@ -34,6 +25,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     labels: int = 1  # how many columns, from the left, hold words rather than numbers
     values: pd.DataFrame | None = None  # for the CSV file, where numbers should be numbers
+    subjects: tuple[Hashable, ...] = ()  # what each row is about, so that a page can show it once
 
     @property
     def rows(self) -> list[list[str]]:
@@ -46,14 +38,14 @@ class Table:
                 for n, cell in enumerate(row)
             ]
             cells = (f'<{tag} style="text-align:{s}">{escape(c)}</{tag}>' for c, s in zip(row, sides, strict=True))
-            theirs = ' style="opacity:.65"' if row[1:2] == ["published"] else ""
+            theirs = ' style="opacity:.65"' if "published" in row[self.labels :] else ""
             return f"<tr{theirs}>{''.join(cells)}</tr>"
 
         head, *body = self.rows
         table = f"<thead>{line(head, 'th')}</thead><tbody>{''.join(line(row, 'td') for row in body)}</tbody>"
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.title)}</b></p>'
-            f'<table style="margin-left:0;table-layout:auto">{table}</table>'
+            f'<div style="overflow-x:auto"><table style="margin-left:0;table-layout:auto">{table}</table></div>'
             f"<p><small>{'<br>'.join(map(escape, self.notes))}</small></p></div>"
         )
 
@@ -72,15 +64,30 @@ class Table:
         table = "\n".join([head, rule, *body])
         return "\n\n".join([f"**{markdown_text(self.title)}**", table, *map(markdown_text, self.notes)]) + "\n"
 
-    def latex(self) -> str:
+    def latex(self, study: str = "") -> str:
+        """A float that is never wider than the text. LaTeX numbers it, so a paper's own number is left out."""
         head, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in self.rows)
-        columns = "l" * self.labels + "r" * (self.cells.shape[1] - self.labels)
-        caption = latex_text(" ".join([f"{self.title}.", *self.notes]))
-        lines = [r"% needs \usepackage{booktabs}", r"\begin{table}", r"\centering", rf"\caption{{{caption}}}"]
-        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
-        return "\n".join([*lines, r"\end{tabular}", r"\end{table}", ""])
+        long = [max(map(len, column)) > TEXT_COLUMN for column in zip(*self.rows, strict=True)]
+        wrapped = rf"p{{{0.8 / max(2, sum(long)):.2f}\linewidth}}"
+        columns = "".join(wrapped if wraps else "l" if n < self.labels else "r" for n, wraps in enumerate(long))
+        title, label = (
+            re.sub(r"^Table [\dIV]+\. ", "", self.title),
+            "-".join(filter(None, [slug(study) * bool(study), self.name])),
+        )
+        lines = [
+            r"% needs \usepackage{booktabs,graphicx}",
+            r"\begin{table}",
+            r"\centering\small",
+            rf"\caption{{{latex_text(title)}.}}\label{{tab:{label}}}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            *(rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
+            r"\end{tabular}}",
+            rf"\par\smallskip{{\footnotesize\raggedright {latex_text(' '.join(self.notes))}\par}}",
+            r"\end{table}",
+        ]
+        return "\n".join(lines) + "\n"
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, study: str = "") -> None:
         write_text(folder / f"{self.name}.csv", spreadsheet_csv(self.cells if self.values is None else self.values))
         write_text(folder / f"{self.name}.md", self._repr_markdown_())
-        write_text(folder / f"{self.name}.tex", self.latex())
+        write_text(folder / f"{self.name}.tex", self.latex(study))

@@ -39,7 +39,7 @@ def medium(path: Path, modality: str) -> str:
 def side_by_side(rows: Sequence[tuple[str, str]], plain: str = "") -> Html:
     cell = '<td style="text-align:left;vertical-align:top">'
     body = "".join(f"<tr>{cell}{left}</td>{cell}{right}</td></tr>" for left, right in rows)
-    return Html(f'<table style="margin-left:0;table-layout:auto">{body}</table>', plain)
+    return Html(f'<table class="beside" style="margin-left:0;table-layout:auto">{body}</table>', plain)
 
 
 def gallery(items: Sequence[tuple[Path, Sequence[tuple[str, str]]]], modality: str) -> Html:

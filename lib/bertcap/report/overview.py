@@ -3,6 +3,8 @@
 from bertcap.analysis.results import Results
 from bertcap.report.tables import main_arms
 
+MOST = 3  # arms beside the plain one, the best first
+
 
 def levels(results: Results) -> list[str]:
     sentences = []
@@ -11,13 +13,19 @@ def levels(results: Results) -> list[str]:
         if not ran:
             continue
         plain = next((arm for arm in main_arms(results, modality) if arm.runs and arm.method == "none"), ran[0])
-        best = max(ran, key=lambda arm: arm.mean())
+        others = sorted((arm for arm in ran if arm is not plain), key=lambda arm: -arm.mean())[:MOST]
         text = f"On {results.data_name(modality)}, the test CIDEr is {plain.mean():.1f} for {plain.phrase}"
-        text += "." if best is plain else f", and the highest is {best.mean():.1f}, for {best.phrase}."
-        for control in (arm for arm in ran if arm.train["shuffle_inputs"]):
-            text += f" Given another item's input, {control.model_name} reaches {control.mean():.1f}."
+        text += "".join(f", and {arm.mean():.1f} for {arm.phrase}" for arm in others) + "."
         sentences.append(text)
-    return sentences
+    return sentences + controls(results)
+
+
+def controls(results: Results) -> list[str]:
+    return [
+        f"Given another item's input, {arm.model_name} scores {arm.mean():.1f}. That is what the text alone gives."
+        for arm in results.all_arms
+        if arm.runs and arm.train["shuffle_inputs"]
+    ]
 
 
 def progress(results: Results) -> str | None:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from bertcap.analysis.colours import BLACK, BLUE, FURTHER, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION  # noqa: F401
-from bertcap.report.formats import markdown_text
+from bertcap.report.markup import markdown_text
 
 pd.options.display.max_colwidth = 160  # whole captions
 pd.options.display.html.use_mathjax = False
@@ -36,7 +36,7 @@ def new_figure(width: float, height: float) -> Figure:
 
 
 def entitle(figure: Figure, title: str) -> Figure:
-    figure.suptitle(textwrap.fill(title, 125), fontsize=10, x=0.01, ha="left")
+    figure.suptitle(textwrap.fill(title, round(12 * figure.get_figwidth())), fontsize=10, x=0.01, ha="left")
     return figure
 
 

@@ -65,4 +65,4 @@ def differences(results: Results, findings: list[Finding], modality: str) -> Fig
     axes.margins(x=0.12)
     figure.legend(keys.values(), keys, loc="outside lower center", ncols=2)
     bars = "; bars are 95% intervals" if any(finding.difference for finding in swept) else ""
-    return style.entitle(figure, f"The differences along the sweep: {results.source(modality)}{bars}")
+    return style.entitle(figure, f"The differences along the sweep: {results.stamp(modality)}{bars}")

@@ -13,10 +13,11 @@ from bertcap.metrics.style import STYLE_MEASURES
 from bertcap.report.formats import Table
 from bertcap.report.published import PAPERS, published
 
-COLUMNS = {  # in each paper's order
-    "image": ["BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE"],
-    "audio": ["BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "ROUGE-L", "METEOR", "CIDEr", "SPICE", "SPIDEr"],
+COLUMNS = {  # the main one, and then the others in each paper's order
+    "image": ["CIDEr", "BLEU-4", "METEOR", "ROUGE-L", "SPICE"],
+    "audio": ["CIDEr", "BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "ROUGE-L", "METEOR", "SPICE", "SPIDEr"],
 }
+PAPERS_DATA = {"image": "coco", "audio": "audiocaps"}
 ENCODERS = {"labels": "AudioSet's labels", "vggish": "VGGish", "vectors": "ready vectors"}
 
 
@@ -35,10 +36,14 @@ def score_table(
     beside: str | None = None,
     phase: str | None = None,
 ) -> Table | None:
-    """Test scores of some arms, above the rows of the paper's table `beside`. None if nothing was scored."""
+    """Test scores of some arms, above the rows of the paper's table `beside` if the data is the paper's.
+
+    None if nothing was scored.
+    """
     if not rows or not any(arm.runs for arm in results.arms(rows[0][1].modality)):
         return None
     modality, arms = rows[0][1].modality, [arm for _, arm in rows]
+    beside = beside if _on_papers_data(results, modality) else None
     asked = {metric for arm in results.arms(modality) for found in arm.phases() for metric in found["corpus"]}
     metrics = [metric for metric in COLUMNS[modality] if metric in asked]
     cells: list[dict[str, Any]] = []
@@ -70,16 +75,25 @@ def score_table(
         pd.DataFrame(values).rename(columns={"": "row"}).assign(study=results.name, data=results.data_name(modality))
     )
     numbers.loc[numbers["source"] == "published", ["study", "data"]] = "", PAPERS[modality]
-    shown = pd.DataFrame(cells) if beside else pd.DataFrame(cells).drop(columns="source")
-    return Table(name, f"{title}: {results.source(modality)}", shown, notes, 2 if beside else 1, numbers)
+    shown = pd.DataFrame(cells)[["", *metrics, "seeds", *["source"] * bool(beside)]]
+    subjects = () if beside else tuple((modality, arm.name, phase) for arm in arms)
+    return Table(name, f"{title}: {results.source(modality)}", shown, notes, 1, numbers, subjects)
+
+
+def _on_papers_data(results: Results, modality: str) -> bool:
+    return modality in results.parts and results.parts[modality]["data"]["layout"] == PAPERS_DATA[modality]
 
 
 def _notes(results: Results, arms: list[Arm], phase: str | None) -> list[str]:
     part, ran = results.parts[arms[0].modality], [arm for arm in arms if arm.runs]
     selected = " or ".join(sorted({arm.train["select_on"] for arm in arms}))
     spread = "; means over seeds, standard deviation in brackets" if any(len(arm.runs) > 1 for arm in ran) else ""
-    notes = [f"Test scores × 100 of the checkpoint with the best validation {selected}{spread}."]
-    if not phase and any(arm.phases("scst") for arm in ran):
+    two_phases = any(arm.phases("scst") for arm in ran)
+    among = (
+        "" if not two_phases else " within cross-entropy training" if phase else " within the last phase of training"
+    )
+    notes = [f"Test scores × 100 of the checkpoint with the best validation {selected}{among}{spread}."]
+    if not phase and two_phases:
         without = " / ".join(arm.title() for arm in ran if not arm.phases("scst"))
         notes.append("The scores follow self-critical training" + (f", except for {without}." if without else "."))
     if part["data"]["layout"] in ("scenes", "soundscapes"):
@@ -89,7 +103,9 @@ def _notes(results: Results, arms: list[Arm], phase: str | None) -> list[str]:
             "The models read each clip's AudioSet labels, and no audio. That is a perfect tagger for an encoder, so "
             "the scores are not comparable in level with those of systems that listen."
         )
-    if part["features"]["source"] == "tagging":
+    if borrowed := part["features"].get("settings", {}).get("trunk"):
+        notes.append(f"CNN10 was taken from {PurePath(borrowed).name}.")
+    elif part["features"]["source"] == "tagging":
         notes.append(
             "CNN10 was pre-trained on tagging this study's training sounds; it does not have the PANNs weights."
         )
@@ -165,7 +181,8 @@ def table_ii(results: Results) -> Table | None:
 
 def table_iii(results: Results) -> Table | None:
     title = "Table III. Beside a system that is given AudioSet tags, and beside people"
-    return score_table(results, "audio_table3", title, _decoder_rows(results, decoders(results, True)), "III")
+    rows = _decoder_rows(results, decoders(results, True)) if _on_papers_data(results, "audio") else []
+    return score_table(results, "audio_table3", title, rows, "III")
 
 
 def _twins(arm: Arm, candidates: list[Arm]) -> list[Arm]:
@@ -205,7 +222,10 @@ def bert_on_images(results: Results) -> Table | None:
 
 def every_arm(results: Results, modality: str) -> Table | None:
     return score_table(
-        results, f"{modality}_all", f"Every {modality} arm", [(a.title(), a) for a in results.arms(modality)]
+        results,
+        f"{modality}_all",
+        f"Every variant for {'photos' if modality == 'image' else 'sounds'}",
+        [(a.title(), a) for a in results.arms(modality)],
     )
 
 

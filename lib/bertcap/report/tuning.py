@@ -15,8 +15,8 @@ from bertcap.report.wording import claim_label, sources
 
 AIMS = {"margin": "the margin", "published": "the paper's", "observed": "as seen here"}
 CONSEQUENCES = {
-    "under-trained": "its validation loss was still falling, so an arm with more updates can gain from those alone",
-    "over-trained": "its validation loss had turned upward, so any noise that slows an arm down can look like a gain",
+    "under-trained": "it was still improving when it stopped, so a rival can seem better just by training longer",
+    "over-trained": "it had begun to memorise its captions, so a rival can seem better just by learning more slowly",
 }
 
 
@@ -62,6 +62,10 @@ def search_table(results: Results, modality: str) -> Table | None:
 
 
 def warnings(results: Results) -> list[str]:
+    return [f"Warning: {sentence[0].lower()}{sentence[1:]}" for sentence in doubts(results)]
+
+
+def doubts(results: Results) -> list[str]:
     """Where a difference may come from how long or how hard an arm was trained, and not from its method."""
     sentences = []
     for modality in results.parts:
@@ -71,15 +75,15 @@ def warnings(results: Results) -> list[str]:
                 at_edge.setdefault(edge, []).append(arm)
         for (key, side), arms in at_edge.items():
             names = ", ".join(arm.name for arm in arms)
-            sentences.append(f"Warning: for {names}, the best {key} is the {side} that was tried. Widen the search.")
+            sentences.append(f"For {names}, the best {key} is the {side} that was tried. Widen the search.")
         doubtful = doubtful_baselines(results, modality)
         for state, consequence in CONSEQUENCES.items():
-            if names := ", ".join(arm.name for arm in doubtful if doubtful[arm] == state):
-                sentences.append(f"Warning: a baseline without a search looks {state} ({names}): {consequence}.")
+            if names := ", ".join(f"“{arm.title()}”" for arm in doubtful if doubtful[arm] == state):
+                sentences.append(f"A baseline looks {state} ({names}): {consequence}.")
         limited = (a for a in results.arms(modality) if a.method == "file" and a.train["keep_captions"])
         if names := ", ".join(arm.name for arm in limited if results.has_more_captions(arm)):
             sentences.append(
-                f"Warning: the study withholds some human captions. If the file of copies for {names} was made from "
+                f"The study withholds some human captions. If the file of copies for {names} was made from "
                 "those too, it gives that arm what the others lack."
             )
     return sentences

@@ -1,28 +1,18 @@
 """The verdicts as a reader meets them: a few sentences, and tables."""
 
-from collections import Counter
 from typing import Any
 
 import pandas as pd
 
-from bertcap.analysis.claims import Finding, Outcome, before_self_critical, by_other_decoding, withdrawn
+from bertcap.analysis.claims import Finding, before_self_critical, by_other_decoding, withdrawn
 from bertcap.analysis.intervals import ALPHA
 from bertcap.analysis.results import Results
 from bertcap.analysis.study_tables import numbers, verdict_rows
+from bertcap.report.answer import verdict_blocks
 from bertcap.report.forest import forest as forest
 from bertcap.report.formats import Table
-from bertcap.report.wording import claim_label, estimate, says, signed, sources
+from bertcap.report.wording import claim_label, estimate, signed, sources
 
-TALLY: dict[Outcome, str] = {
-    "supported": "supported",
-    "contradicted": "contradicted",
-    "no effect": "with no effect beyond its margin",
-    "no difference": "with no difference",
-    "inconclusive": "inconclusive",
-    "estimate": "estimated without a test",
-    "no verdict": "without a verdict",
-}
-DECIDED = ("supported", "contradicted", "no effect", "no difference")
 MEASURES = {
     "validation_by_epoch": "the mean validation CIDEr over the cross-entropy epochs",
     "validation_by_updates": "the mean validation CIDEr over equal numbers of cross-entropy updates",
@@ -34,31 +24,7 @@ def _rounded(rows: list[dict[str, Any]]) -> pd.DataFrame:
 
 
 def summary(findings: list[Finding]) -> list[str]:
-    if not findings:
-        return ["It states no claims, so it tests nothing; claims: in the study file would have it compare its arms."]
-    counts = Counter(finding.outcome for finding in findings)
-    if counts["no verdict"] == len(findings):
-        few = all(not finding.counts for finding in findings)
-        return ["No claim has a verdict" + (": that takes three seeds or more of each arm." if few else " yet.")]
-    sentences = [
-        f"Its claims: {', '.join(f'{counts[kind]} {words}' for kind, words in TALLY.items() if counts[kind])}."
-    ]
-    if lost := [finding.name for finding in findings if finding.lost_to_correction]:
-        sentences[0] += (
-            f" Significant alone, but not after the correction for {_tests(findings)} claims: {', '.join(lost)}."
-        )
-    for finding in (finding for kind in DECIDED for finding in findings if finding.outcome == kind):
-        late = " This claim was added after its runs." * finding.came_late()
-        verdict = finding.verdict.capitalize()
-        sentences.append(f"{verdict}: {says(finding)}, with a difference of {estimate(finding)}.{late}")
-    for finding in findings:
-        if finding.published_effect in ("ruled out", "exceeded"):
-            late = " This test was added after the runs." * finding.came_late("paper")
-            sentences.append(
-                f"The published {signed(finding.claim.paper or 0)} for “{says(finding)}” is {finding.published_effect} "
-                f"in this setting, where the difference is {estimate(finding)}.{late}"
-            )
-    return sentences
+    return [block.plain for block in verdict_blocks(findings)]
 
 
 def _tests(findings: list[Finding]) -> int:
@@ -86,8 +52,8 @@ def table(results: Results, findings: list[Finding]) -> Table | None:
         cells.append(
             {
                 "claim": claim_label(found),
-                "verdict": found.verdict + " (added later)" * found.came_late(),
                 "difference (95% interval)": estimate(found),
+                "verdict": found.verdict + " (added later)" * found.came_late(),
                 "Holm p": _holm_p(found),
                 "detectable": f"{found.detectable:.1f}" if found.detectable else "",
                 "seeds": len(found.by_seed),
@@ -104,7 +70,7 @@ def table(results: Results, findings: list[Finding]) -> Table | None:
         f"The verdicts: {sources(results)}",
         shown,
         _notes(results, findings),
-        2,
+        1,
         _rounded(verdict_rows(results, findings)),
     )
 
@@ -159,6 +125,11 @@ def _notes(results: Results, findings: list[Finding]) -> list[str]:
             "can be inconclusive although its own interval excludes zero. Detectable: the true difference (beyond "
             "the claim's bound, if it has one) that would have had a verdict four times in five. Inconclusive does "
             "not mean that there is no effect."
+        )
+    if partial := [f.name for f in findings if any(len(arm.runs) > len(f.by_seed) > 0 for arm in f.arms)]:
+        notes.append(
+            f"For {', '.join(partial)}, only the seeds that all the claim's variants have are used, so the difference "
+            "is not that between their means in the tables of scores."
         )
     if any(finding.outcome == "no effect" for finding in findings):
         notes.append("No effect: the interval lies within the claim's margin, also after that correction.")

@@ -2,7 +2,7 @@
 
 import base64
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,19 @@ import ipywidgets as widgets
 
 from bertcap.analysis.results import Results
 from bertcap.augmentation.copies import make_copies
+from bertcap.augmentation.edits import words_of
+from bertcap.config.locations import example_places
 from bertcap.config.settings import Augment, checked
 from bertcap.data.corpus import item_files, item_ids, load_corpus
-from bertcap.data.files import SUFFIXES
+from bertcap.data.english import FUNCTION_WORDS
+from bertcap.data.files import SUFFIXES, UNREAD
+from bertcap.data.media import read_samples
+from bertcap.data.samples import sample_file, samples
 from bertcap.errors import InputError
 from bertcap.report.attention import attention_figure
 from bertcap.report.media import gallery, highlighted, side_by_side
 from bertcap.report.style import png
-from bertcap.trained.captioner import load_captioner
+from bertcap.trained.captioner import TrainedCaptioner, load_captioner
 
 RULES = {
     "the library's: a fixed count, never the same word": {"selection": "count", "draw": "top_k"},
@@ -58,17 +63,28 @@ def augmenter(model: str = "distilbert-base-uncased") -> Any:
 
     def render() -> str:
         settings = checked(Augment, method=method.value, p=p.value, d=d.value, model=model, **RULES[rule.value])
+        if not (words := [word.text.lower() for word in words_of(sentence.value)[0]]):
+            raise InputError("There is no word here to replace. Type an English sentence, and press Enter.")
         (copies,) = make_copies([sentence.value], settings, seed.value)
         rows = [
             (f"copy {n}" if n else "original", highlighted(sentence.value, copy.edits)) for n, copy in enumerate(copies)
         ]
-        return side_by_side(rows)._repr_html_()
+        foreign = not "".join(words).isascii() or (len(words) > 3 and FUNCTION_WORDS.isdisjoint(words))
+        note = "This may not be English, which is all that the model and the thesaurus know." * foreign
+        note = note or "No word was replaced." * (not any(copy.edits for copy in copies))
+        return side_by_side(rows)._repr_html_() + f"<p>{note}</p>"
 
     return _live([sentence, method, rule, p, d, seed], render)
 
 
+def shipped(name: str) -> Any:
+    """A captioner that ships with bertcap, on real photos or sounds."""
+    run = load_captioner(name)
+    return _captioning({name: run}, samples(run.modality), run.modality)
+
+
 def captioner(folder: Path, examples: dict[str, Any], modality: str, count: int = 12) -> Any:
-    """Each arm's caption for a test item or an uploaded file, and one arm's attention."""
+    """Each arm of a study, on its test items."""
     results = Results(folder)
     runs = {
         arm.title(): load_captioner(folder / "runs" / results.run_names[modality, arm.name, next(iter(arm.runs))])
@@ -77,25 +93,60 @@ def captioner(folder: Path, examples: dict[str, Any], modality: str, count: int 
     }
     corpus = load_corpus(Path(examples[modality]["prepared"]))
     files = item_files(corpus, Path(examples[modality]["media"]))
-    noun = "picture" if modality == "image" else "sound"
-    item = widgets.Dropdown(
-        options=[(name, files[name]) for name in item_ids(corpus, "test")[:count]], description=noun
-    )
+    return _captioning(runs, {name: files[name] for name in item_ids(corpus, "test")[:count]}, modality)
+
+
+def of_study(folder: str) -> Any:
+    """`captioner`, for each modality of the study in `folder`."""
+    parts, examples = Results(Path(folder)).parts, example_places(Path(folder))
+    if not examples.keys() >= parts.keys():
+        text = f"{folder} has its scores, but its weights and data are not on this machine. Run that study here first."
+        return widgets.HTML(escape(text))
+    return widgets.VBox([captioner(Path(folder), examples, modality) for modality in parts])
+
+
+def _captioning(runs: dict[str, TrainedCaptioner], files: Mapping[str, Path | str], modality: str) -> Any:
+    """Each run's caption for one of the `files` or one of the user's, and one run's attention."""
+    item = widgets.Dropdown(options=list(files.items()), description="photo" if modality == "image" else "sound")
     watched = widgets.Dropdown(options=list(runs), description="attention of")
     upload = widgets.FileUpload(accept=",".join(sorted(SUFFIXES[modality])), description="Your own")
+    typed = widgets.Text(description="or its path", continuous_update=False)
     uploads = tempfile.TemporaryDirectory()  # goes when the controls do
+
+    def offer(label: str, path: Path) -> None:
+        with item.hold_trait_notifications():
+            item.options = [*(option for option in item.options if option[1] != path), (label, path)]
+        item.value = path
 
     def uploaded(_change: Any) -> None:
         for file in upload.value:
-            path = Path(uploads.name, f"upload-{len(item.options)}")  # the browser's name is only ever a label
+            end = suffix if (suffix := Path(file.name).suffix.lower()) in UNREAD else ""
+            path = Path(uploads.name, f"upload-{len(item.options)}{end}")  # the browser's name is only ever a label
             path.write_bytes(file.content)
-            item.options, item.value = [*item.options, (file.name, path)], path
+            offer(file.name, path)
+
+    def named(_change: Any) -> None:
+        if typed.value:
+            offer(typed.value, Path(typed.value).expanduser())
 
     def render() -> str:
-        lines = [(f"{name}:", run.caption([item.value])[0]) for name, run in runs.items()]
-        picture = base64.b64encode(png(attention_figure(runs[watched.value], item.value))).decode()
+        path = sample_file(item.value)
+        try:
+            lines = [(f"{name}:", run.caption([path])[0]) for name, run in runs.items()]
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), item.label)) from None
+        picture = base64.b64encode(png(attention_figure(runs[watched.value], path))).decode()
         attention = f'<img alt="attention" style="max-width:min(100%,900px)" src="data:image/png;base64,{picture}">'
-        return gallery([(item.value, lines)], modality)._repr_html_() + attention
+        return gallery([(path, lines)], modality)._repr_html_() + _unheard(runs[watched.value], path) + attention
 
     upload.observe(uploaded, "value")
-    return _live([item, watched], render, [upload])
+    typed.observe(named, "value")
+    return _live([item, *[watched] * (len(runs) > 1)], render, [upload, typed])
+
+
+def _unheard(run: TrainedCaptioner, path: Path) -> str:
+    if run.modality == "image":
+        return ""
+    (waveform, rate), heard = read_samples(path), run.features["settings"]["seconds"]
+    note = f"<p>This clip lasts {len(waveform) / rate:.0f} seconds, and the captioner hears the first {heard:g}.</p>"
+    return note * (len(waveform) / rate > heard + 0.5)

@@ -12,7 +12,8 @@ def says(finding: Finding) -> str:
     """The claim in words; in a sweep, with its point."""
     if not (finding.claim.at and finding.arms):
         return finding.claim.says
-    return f"{finding.claim.says} ({min(finding.arms, key=lambda arm: arm.amount).qualifier})"
+    point = min(finding.arms, key=lambda arm: arm.amount).qualifier
+    return finding.claim.says + f" ({point})" * bool(point)
 
 
 def claim_label(finding: Finding) -> str:
@@ -23,6 +24,25 @@ def claim_label(finding: Finding) -> str:
 def estimate(finding: Finding) -> str:
     interval = " to ".join(map(signed, finding.difference.interval)) if finding.difference else ""
     return signed(finding.by_seed.mean()) + (f" ({interval})" if interval else "") if len(finding.by_seed) else ""
+
+
+def in_words(finding: Finding) -> str:
+    """Such as "2.5 points lower (95% interval: 0.5 to 4.5 lower)"."""
+
+    def side(value: float, unit: str = "") -> str:
+        return f"{abs(value):.1f}{unit} {'lower' if value < 0 else 'higher'}"
+
+    mean = side(finding.by_seed.mean(), " points")
+    if not finding.difference:
+        return mean
+    low, high = finding.difference.interval
+    near, far = sorted((low, high), key=abs)
+    ends = f"{side(low)} to {side(high)}" if low < 0 < high else f"{abs(near):.1f} to {side(far)}"
+    return f"{mean} (95% interval: {ends})"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def sources(results: Results) -> str:

@@ -24,6 +24,8 @@ EXAMPLES = """examples:
   %(prog)s flickr8k --data ~/data --dry-run   what would run, and what is missing
   %(prog)s flickr8k --set seeds=0 --set arms=none,bert --set train.epochs=2
 """
+# Jupyter drops a larger upload without a word, and its own limit is 10 MB.
+UPLOADS = f"--ServerApp.tornado_settings={{'websocket_max_message_size': {500 << 20}}}"
 # Whole test files in their given order, since a file's tests share costly fixtures.
 IN_PARALLEL = ["--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile", "--no-loadscope-reorder"]
 
@@ -133,7 +135,7 @@ def _lab(arguments: list[str]) -> int:
     if not (project / tour).exists():
         copy_out(project)
         print("Copied notebooks/ and params/ to this folder.")
-    return _module(["jupyterlab", f"--LabApp.default_url=/lab/tree/{tour.as_posix()}", *arguments], project)
+    return _module(["jupyterlab", f"--LabApp.default_url=/lab/tree/{tour.as_posix()}", UPLOADS, *arguments], project)
 
 
 def _studies(given: argparse.Namespace) -> int:

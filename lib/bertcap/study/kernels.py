@@ -54,8 +54,11 @@ def execute(
     environment: dict[str, str],
     lock: Path,
     preload: Sequence[str] = (),
+    teaching: bool = True,
 ) -> None:
     """Run `notebook` into `saved`, which is kept as far as it got. The kernel prints to `log`, and holds `lock`."""
+    source = nbformat.read(notebook, as_version=4)
+    source.cells = [cell for cell in source.cells if teaching or "teaching" not in cell.metadata.get("tags", [])]
     search = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
     variables = (
         os.environ | environment | {"PYTHONPATH": search, "MPLBACKEND": "module://matplotlib_inline.backend_inline"}
@@ -92,7 +95,7 @@ def execute(
 
         try:
             papermill.execute_notebook(
-                nbformat.read(notebook, as_version=4),
+                source,
                 str(saved).replace("{", "{{").replace("}", "}}"),  # papermill treats the path as a template
                 parameters,
                 kernel_name="python3",

@@ -8,7 +8,7 @@ from typing import Any
 
 from bertcap.config.arms import Candidate, ResolvedArm
 from bertcap.config.keys import DESCRIPTIVE, PATHS, keyed
-from bertcap.config.locations import PACKAGE, find_notebook, slug
+from bertcap.config.locations import PACKAGE, SHIPPED, find_notebook, slug
 from bertcap.config.schema import Study
 from bertcap.config.settings import ImageFeatures, Settings
 from bertcap.config.sweeps import resolve_claims
@@ -17,8 +17,9 @@ from bertcap.data.markers import CLASSES, SEGMENTS, data_folder, region_source, 
 from bertcap.data.sources import SOURCES, Source
 from bertcap.errors import InputError
 from bertcap.study.stage import KINDS, Stage
-from bertcap.system.storage import RUN_SCORES, TRIAL_SCORES
+from bertcap.system.storage import RUN_SCORES, TRIAL_SCORES, TRUNK
 
+RUNS = {"init": "train.init", "trunk": "features.trunk"}  # the settings that name a finished run
 FEATURE_FILES = ["*.npy", "*.npz", "*.tsv*", "*.tfrecord"]  # where the data folder itself is that of the features
 
 
@@ -136,34 +137,38 @@ class Plan:
                 for key in PATHS if kind != "evaluate" else ():
                     if written := stage.parameters[name].get(key):
                         self._locate(stage, name, key, written)
+        stage.teaching = self.study.teaching and all(other.notebook != stage.notebook for other in self._known.values())
         return self._known.setdefault(stage.key, stage)
 
     def _locate(self, stage: Stage, parameter: str, key: str, written: str) -> None:
         """A local file is sought beside the study file, then in the current folder; copies also beside the data."""
         name, colon, function = written.rpartition(":") if key == "function" else (written, "", "")
         folders = [self.file.parent, Path()]
+        folders += [SHIPPED] * (key in RUNS)
         if key == "file" and (data := stage.inputs["prepared"].places["data_folder"]):
             folders.append(Path(data))
         if key == "function" and not (name.endswith(".py") and function.isidentifier()):
             self.problems.append(f"augment.function should read FILE.py:NAME, not {written!r}")
         elif found := next((p.resolve() for f in folders if (p := f / Path(name).expanduser()).exists()), None):
-            found = self._trained(stage, found) if key == "init" else found
+            found = self._trained(stage, key, found) if key in RUNS else found
             stage.local.setdefault(parameter, {})[key] = f"{found}{colon}{function}"
             (stage.scripts if key == "function" else stage.sources).append(found)
-        elif key in ("file", "function", "init"):
+        elif key in ("file", "function", *RUNS):
             self.problems.append(
                 f"{stage.kind}.{key}: {name} is in none of {', '.join(dict.fromkeys(map(str, folders)))}"
             )
 
-    def _trained(self, stage: Stage, run: Path) -> Path:
+    def _trained(self, stage: Stage, key: str, run: Path) -> Path:
         """The folder of the weights of a run that `stage` starts from."""
         from bertcap.trained.runs import stage_folder  # which brings pandas
 
         try:
-            run = stage_folder(run, "train").resolve()
+            run = run if key == "trunk" and (run / TRUNK).exists() else stage_folder(run, "train").resolve()
         except InputError as error:
-            self.problems.append(f"train.init: {error}")
-        stage.reads[run] = ["*.safetensors", "captioner.json"]
+            self.problems.append(f"{RUNS[key]}: {error}")
+        if key == "trunk" and not (run / TRUNK).exists():
+            self.problems.append(f"features.trunk: {run} has no frozen CNN10")
+        stage.reads[run] = [TRUNK] if key == "trunk" else ["*.safetensors", "captioner.json"]
         return run
 
     def _prepare(self, modality: str, root: Path) -> Stage:

@@ -67,7 +67,8 @@ def publish_runs(plan: Plan, name: str, overrides: list[str], out: Path, waiting
         run.files = run.files or _run_files(plan, run, out)
         files |= run.files | {run.scores.with_name(stage_records.RECORD).as_posix(): as_json("record", record).encode()}
         trunk = (out if run.recorded else run.train.inputs["prepared"].folder) / TRUNK
-        if record["features"]["source"] == "tagging" and TRUNK not in files and trunk.exists():
+        own = record["features"]["source"] == "tagging" and not record["features"]["settings"].get("trunk")
+        if own and TRUNK not in files and trunk.exists():
             files[TRUNK] = trunk.read_bytes()
     files["study.json"] = as_json("study", describe(plan, name, overrides, done, out)).encode()
     settled = not any(run.pending and not run.not_run for run in plan.runs)  # a wider search may choose as before

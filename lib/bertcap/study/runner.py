@@ -17,6 +17,7 @@ from bertcap.errors import InputError
 from bertcap.study.code_hashes import forget_code
 from bertcap.study.console import Screen, duration
 from bertcap.study.description import restate
+from bertcap.study.front_page import update_front_page
 from bertcap.study.graph import run_graph
 from bertcap.study.machine import cpu_precision, default_jobs, device_name
 from bertcap.study.notebook_versions import refusal
@@ -75,6 +76,8 @@ def run_study(request: Request, screen: Screen) -> Plan:
         if request.only in (None, "tune", "report"):
             _report(plan, request, replace(options, scheduler=None), screen)
     screen.say(f"Finished in {duration(time.monotonic() - began)}.")
+    if request.only in (None, "report") and not request.overrides and (page := update_front_page(request.out)):
+        screen.say(f"What all the studies say: {page}", "bold")
     return plan
 
 

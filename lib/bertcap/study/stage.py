@@ -24,6 +24,7 @@ class Stage:
     facts: dict[str, Any] = field(default_factory=dict)  # about this machine; the result depends on them
     given: list[Path] = field(default_factory=list)  # files of its own that it starts with, from an earlier execution
     alone: bool = False  # every other stage waits for it, so it may take all the cores
+    teaching: bool = False  # its notebook's cells with that tag are run too; they change no result
     keyed: dict[str, Any] = field(default_factory=dict)  # the parameters that are settings, as they count in its key
     local: dict[str, dict[str, str]] = field(default_factory=dict)  # by parameter and setting: where its file was found
     reads: dict[Path, list[str]] = field(

@@ -87,7 +87,7 @@ def _execute(stage: Stage, options: Options, inputs: dict[str, str]) -> stage_re
         # Forking a process that has touched CUDA fails, so a GPU's kernel imports PyTorch itself.
         preload = [] if "CUDA_VISIBLE_DEVICES" in environment else worth_preloading(started["code"])
         saved, log = partial / stage_records.NOTEBOOK, partial / stage_records.LOG
-        execute(stage.notebook, saved, log, parameters, environment, kernel_lock, preload)
+        execute(stage.notebook, saved, log, parameters, environment, kernel_lock, preload, stage.teaching)
     for leftover in [*partial.glob(".????????.*"), partial / stage_records.PROGRESS]:  # half-written by an earlier try
         leftover.unlink(missing_ok=True)
     record = stage_records.write_record(stage, started, time.monotonic() - began, threads, precision, device)

@@ -4,7 +4,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from bertcap.config.locations import example_places, find_study
+from bertcap.config.locations import HOME, example_places, find_study
+from bertcap.errors import InputError
 
 
 def _project() -> Path:
@@ -31,9 +32,22 @@ def trained() -> Path:
     return _run("train", "none")[1].runs[0].train.folder
 
 
-def results(folder: str | None = None) -> tuple[Path, dict[str, Any]]:
-    """A finished study's folder, and where its pictures and sounds are. By default the tour study, run now."""
-    results = Path(folder) if folder else _run(None)[0].results
+def picture(prepared: Path, file: str) -> Path | None:
+    """A generated item's file. Those of other data lie elsewhere, and a training stage is not told where."""
+    return path if (path := prepared / "media" / file).is_file() else None
+
+
+def recorded(name: str) -> Path:
+    """The results of the study `name`: this project's, or else those that come with a clone."""
+    places = [project / "results" / name for project in (_project(), HOME)]
+    if found := next((place for place in places if (place / "study.json").exists()), None):
+        return found
+    raise InputError(f"{places[0]} holds no results. Run that study, or use a clone, which has the recorded ones")
+
+
+def results(folder: str | None = None, name: str = "tour") -> tuple[Path, dict[str, Any]]:
+    """A finished study's folder, and where its pictures and sounds are. The tour study is run now."""
+    results = Path(folder) if folder else _run(None)[0].results if name == "tour" else recorded(name)
     return results, example_places(results)
 
 

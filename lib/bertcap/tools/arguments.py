@@ -32,7 +32,7 @@ def verb_parser(verb: str, program: str) -> argparse.ArgumentParser:
         add("--seed", type=int, default=0)
         add("--set", action="append", default=[], metavar="KEY=VALUE", help="an augment setting, such as p=0.3 or d=3")
     else:
-        add("run", type=Path, help="a run's folder, such as results/demo/runs/image-none-seed0")
+        add("run", type=Path, help="flickr8k-photos, esc10-sounds, or a run's folder under results/STUDY/runs/")
         add("paths", type=Path, nargs="+", metavar="path", help="files, or folders of them")
     if verb in ("score", "compare"):
         add("--tokenizer", default="bertcap", help="bertcap, or ptb for the official one, in Java (bertcap)")

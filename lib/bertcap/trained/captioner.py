@@ -35,7 +35,7 @@ PathLike = str | os.PathLike[str]
 
 
 def load_captioner(run_folder: PathLike, *, phase: str | None = None, device: str = "auto") -> "TrainedCaptioner":
-    """Load a run, such as `results/demo/runs/image-none-seed0`.
+    """Load a run, such as `results/demo/runs/image-none-seed0`, or `flickr8k-photos` or `esc10-sounds`, which ship.
 
     `phase="xe"` gives the model as it was before self-critical training.
     """

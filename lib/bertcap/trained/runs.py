@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from bertcap.config.locations import SHIPPED
 from bertcap.data.corpus import load_corpus
 from bertcap.errors import InputError
 from bertcap.system.storage import RUN_SCORES, read_json
@@ -12,12 +13,20 @@ from bertcap.system.storage import RUN_SCORES, read_json
 
 def _folders(run: Path) -> dict[str, str]:
     if not (run / RUN_SCORES).exists():
-        raise InputError(f"{run} is not a run's folder; those are under results/<study>/runs/")
+        names = " and ".join(sorted(path.name for path in SHIPPED.iterdir() if path.is_dir()))
+        raise InputError(
+            f"{run} is not a run's folder; those are under results/<study>/runs/, and bertcap ships {names}"
+        )
     return read_json(run / "record.json", "record")["folders"]
 
 
 def stage_folder(run: Path, stage: str) -> Path:
-    """The work folder of one of the run's stages. A training stage's own folder stands for itself."""
+    """The work folder of one of the run's stages. A training stage's own folder stands for itself.
+
+    So does the name of a captioner that ships with bertcap, unless there is a folder of that name.
+    """
+    if not run.exists() and len(run.parts) == 1 and (SHIPPED / run).is_dir():
+        run = SHIPPED / run
     if stage == "train" and (run / "captioner.json").exists():
         return run
     if not (folder := run / _folders(run)[stage]).is_dir():

@@ -40,9 +40,7 @@ def weight_origins(model: Captioner, size: Size, store: FeatureStore) -> pd.Data
     """The trainable parameters by part, and where each part's first values came from."""
     sizes = without_paths(size.model_dump())
     loaded = f"loaded from {sizes['checkpoint']}" if sizes.get("pretrained") else "new"
-    pretraining = (
-        "loaded from PANNs" if store.about["source"] == "panns" else "pre-trained on tagging the training sounds"
-    )
+    pretraining = "loaded from PANNs" if store.about["source"] == "panns" else "pre-trained on tagging sounds"
     rows = [("CNN10", f"{pretraining}; frozen", 0, 0)] if cnn10_role(store.about) == "frozen" else []
     for name, parameter in model.named_parameters():
         part, origin = name.split(".")[0], "new"

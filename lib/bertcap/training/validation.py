@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,7 @@ class Validation:
     ) -> None:
         self.vocabulary, self.settings = vocabulary, settings
         self.captions = CaptionSet(split_captions(corpus, "val"), vocabulary, inputs, settings)
+        self.written: list[dict[str, str]] = []  # at each validation, the first few items' captions
         consensus = settings.decode == "consensus"
         self.weights = gram_weights(Subset.of(settings, inputs.seed).rows(corpus)) if consensus else None
         self.scorer = Scorer(captions_by_item(corpus, "val"), metrics=[*WITHOUT_JAVA, settings.select_on], cache=cache)
@@ -64,6 +66,7 @@ class Validation:
             beam: {item: caption_text(x, self.vocabulary, settings) for item, x in zip(ids, captions, strict=True)}
             for beam, captions in found.items()
         }
+        self.written.append(dict(islice(systems[settings.beams[0]].items(), 3)))
         return partial(self._scored, systems, float(surprise.sum() / count.sum()))
 
     def _scored(self, systems: dict[int, dict[str, str]], loss: float) -> Validated:

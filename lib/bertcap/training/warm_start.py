@@ -21,8 +21,8 @@ def load_start(model: Captioner, vocabulary: Vocabulary, store: FeatureStore, fo
     check_same_features(described["features"], store.about)
     if described["feature_size"] != store.width:
         raise InputError(f"train.init: that run read vectors {described['feature_size']} wide, not {store.width}")
-    if (folder / TRUNK).exists() and (folder / TRUNK).read_bytes() != (store.folder / TRUNK).read_bytes():
-        raise InputError("train.init: that run listened through another frozen CNN10, whose vectors mean other things")
+    if (folder / TRUNK).exists() and not _same_weights(folder / TRUNK, store.folder / TRUNK):
+        raise InputError("train.init: that run listened through another frozen CNN10; name it as features.trunk too")
     phase = list(read_json(folder / "training.json", "training")["chosen"])[-1]
     weights, before = (
         load_tensors(folder / f"{phase}.safetensors")[0]["model"],
@@ -33,7 +33,7 @@ def load_start(model: Captioner, vocabulary: Vocabulary, store: FeatureStore, fo
     embeddings = [m.weight for m in model.modules() if isinstance(m, nn.Embedding) and len(m.weight) == len(vocabulary)]
     by_word = [*embeddings, *model.word_layer]
     for name, tensor in model.state_dict(keep_vars=True).items():
-        theirs = weights[name]
+        theirs = weights[name].to(tensor)
         if any(tensor is other for other in by_word) and len(theirs) == len(before):
             tensor[rows] = theirs
         elif name == "positions":  # M2's table is as long as the longest caption
@@ -41,3 +41,8 @@ def load_start(model: Captioner, vocabulary: Vocabulary, store: FeatureStore, fo
         else:
             tensor.copy_(theirs)
     model.warm = True
+
+
+def _same_weights(a: Path, b: Path) -> bool:
+    ours, theirs = (load_tensors(path)[0]["model"] for path in (a, b))
+    return ours.keys() == theirs.keys() and all(torch.equal(x, theirs[name]) for name, x in ours.items())

@@ -1,0 +1,53 @@
+"""The same three questions, as each study in a results folder has asked them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from bertcap.analysis.claims import Finding, judge
+from bertcap.analysis.results import Results
+
+Question = Literal["augmentation", "words", "pre-training"]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    study: Results
+    finding: Finding
+
+    @property
+    def question(self) -> Question | None:
+        """Found from the two arms' settings, whatever the claim is called."""
+        if len(self.finding.arms) != 2 or self.finding.claim.measure != "test":
+            return None
+        ours, theirs = self.finding.arms
+        if ours.amount != theirs.amount or any(arm.train["shuffle_inputs"] for arm in (ours, theirs)):
+            return None
+        if ours.method == "bert" and ours.has_model_of(theirs):
+            kinds: dict[str, Question] = {
+                "none": "augmentation",
+                "random": "words",
+                "synonym": "words",
+                "repeat": "words",
+            }
+            return kinds.get(theirs.method)
+        twins = ours.model == theirs.model and ours.method == theirs.method
+        return "pre-training" if twins and ours.size.get("pretrained") and not theirs.size["pretrained"] else None
+
+    @property
+    def captions(self) -> int:
+        """The human training captions."""
+        return self.study.training_size(self.finding.arms[0])[1]
+
+    @property
+    def human(self) -> bool:
+        return self.study.parts[self.finding.modality]["data"]["layout"] not in ("scenes", "soundscapes")
+
+    @property
+    def tuned(self) -> bool:
+        return all(arm.search for arm in self.finding.arms)
+
+
+def evidence_in(studies: list[Results]) -> list[Evidence]:
+    """Every claim that has all its seeds, and enough of them for an interval."""
+    findings = ((study, finding) for study in studies for finding in judge(study))
+    return [Evidence(study, finding) for study, finding in findings if finding.difference and not finding.why_not]

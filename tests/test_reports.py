@@ -1,0 +1,123 @@
+"""What a reader sees: a report's opening, its tables and curves, and the page over all studies."""
+
+import json
+import re
+import shutil
+import subprocess
+import unicodedata
+
+import mistune
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bertcap.analysis.claims import judge
+from bertcap.analysis.questions import evidence_in
+from bertcap.analysis.results import Results
+from bertcap.config.locations import HOME
+from bertcap.report import answer, curves, tables, verdicts
+from bertcap.report.formats import Table
+from bertcap.report.gains import gains
+from bertcap.report.markup import markdown_text
+from bertcap.study import starter
+from bertcap.study.front_page import update_front_page
+
+
+@pytest.fixture(scope="module")
+def flickr8k():
+    return Results(HOME / "results/flickr8k")
+
+
+def test_the_opening_says_that_bert_lost_and_by_how_much(flickr8k):
+    title, scope, main, *rest = (block.plain for block in answer.opening(flickr8k, judge(flickr8k)).blocks)
+    means = flickr8k.score_rows().groupby("arm")["CIDEr"].mean()
+    assert (title, "Flickr8k" in scope, "Flickr8k" in " ".join([main, *rest])) == (flickr8k.title, True, False)
+    assert main.startswith("BERT augmentation beats none? This study points the other way.")
+    assert f"rewritten by BERT scored {means['none'] - means['bert']:.1f} points lower" in main
+    assert rest[-1].startswith("The main caveat.")
+
+
+def test_notes_say_which_seeds_and_which_checkpoint(flickr8k):
+    assert any(
+        n.startswith("For 3, 4a, 4b, 5, only the seeds") for n in verdicts.table(flickr8k, judge(flickr8k)).notes
+    )
+    assert "within the last phase of training" in tables.table_1(flickr8k).notes[0]
+
+
+def test_published_levels_stand_only_beside_the_same_data():
+    esc10 = Results(HOME / "results/esc10")
+    assert (tables.table_iii(esc10), set(tables.table_ii(esc10).values["source"])) == (None, {"ours"})
+    esc10.parts["audio"]["data"]["layout"] = "audiocaps"
+    shown = tables.table_iii(esc10).cells
+    assert (list(shown)[:2], shown["source"].iloc[-1]) == (["", "CIDEr"], "published")
+
+
+def test_a_curve_is_the_mean_over_seeds_within_their_range(flickr8k):
+    axes = curves.by_method(flickr8k).axes[0]
+    runs = flickr8k.arms("image")[0].runs.values()
+    by_seed = np.array([[row["CIDEr"] for row in run["history"]] for run in runs])
+    line, start_of_scst = axes.lines[:2]
+    np.testing.assert_allclose(line.get_xydata(), np.column_stack([np.arange(1, 10), by_seed.mean(0)]))
+    assert start_of_scst.get_xdata().tolist() == [8]
+    band = axes.collections[0].get_paths()[0].vertices
+    assert (band[:, 1].min(), band[:, 1].max()) == (by_seed.min(), by_seed.max())
+
+
+@given(st.text("#-+*=>1.) _`[]|<&a", min_size=1).filter(str.strip))
+def test_any_text_is_one_plain_paragraph_in_markdown(text):
+    (paragraph,) = (block for block in mistune.create_markdown(renderer=None)(markdown_text(text)))
+    assert (paragraph["type"], {part["type"] for part in paragraph["children"]}) == ("paragraph", {"text"})
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_every_table_compiles_fits_the_page_and_has_a_label(tmp_path):
+    letters = "".join(chr(n) for n in range(32, 0x180) if unicodedata.category(chr(n))[0] != "C")
+    odd = pd.DataFrame({"[a]": [letters[n : n + 20] for n in range(0, len(letters), 20)], "*": "汉 ≤ ± 🐕"})
+    saved = [path.read_text(encoding="utf-8") for path in sorted(HOME.glob("results/*/tables/*.tex"))]
+    every = [*saved, Table("odd", "Table 1. 50% of $x_1$", odd, ["#1 & {2}"]).latex("my study")]
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "paper.tex").write_text(preamble + r"\clearpage".join(every) + r"\end{document}", encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "paper.tex"]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert (ended.returncode, re.findall(r"(?m)^! .*|Overfull .hbox.*", ended.stdout)) == (0, [])
+    assert len(set(re.findall(r"newlabel{tab:(.*?)}", (tmp_path / "paper.aux").read_text()))) == len(every) > 10
+    assert not any(r"\caption{Table " in table for table in every)
+
+
+def test_the_figure_of_gains_takes_each_claim_by_its_arms_settings(flickr8k):
+    evidence = evidence_in([flickr8k, Results(HOME / "results/esc10")])
+    asked = {one.finding.name: one.question for one in evidence if one.study is flickr8k and one.question}
+    assert asked == dict.fromkeys(["1", "6a", "6b"], "augmentation") | {"2": "words", "3": "words", "8": "pre-training"}
+    means = flickr8k.score_rows().groupby("arm")["CIDEr"].mean()
+    (point,) = (line for line in gains(evidence).axes[1].lines if line.get_marker() == "o")  # none from templates
+    expected = [30_000, means["bert_decoder"] - means["bert_decoder_random"]]
+    assert point.get_xydata()[0].tolist() == pytest.approx(expected, abs=0.01)
+
+
+def test_the_page_over_all_studies_follows_them_and_never_replaces_the_users(tmp_path):
+    shutil.copytree(HOME / "results/flickr8k", tmp_path / "mine", ignore=shutil.ignore_patterns("work", "notebooks"))
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/study.json").write_text("{}")
+    page = update_front_page(tmp_path)
+    assert all(text in page.read_text() for text in ("−2.5 (−4.5 to −0.5)", "(mine/README.md)", "`other` could not"))
+    study = json.loads((tmp_path / "mine/study.json").read_text())
+    (tmp_path / "mine/study.json").write_text(json.dumps(study | {"title": "Retitled"}))
+    assert "Retitled" in update_front_page(tmp_path).read_text()
+    page.write_text("My notes")
+    assert (update_front_page(tmp_path), page.read_text()) == (None, "My notes")
+
+
+def test_the_report_notebook_obeys_a_studys_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert starter.results(None, "flickr8k")[0] == HOME / "results/flickr8k"
+    with pytest.raises(ValueError, match="holds no results"):
+        starter.results(None, "absent")
+
+
+def test_the_citation_file_has_the_keys_that_its_format_requires():
+    citation = yaml.safe_load((HOME / "CITATION.cff").read_text(encoding="utf-8"))
+    assert citation.keys() >= {"cff-version", "message", "title", "authors"}
+    assert [paper.keys() >= {"type", "title", "authors"} for paper in citation["references"]] == [True, True]
