@@ -17,6 +17,7 @@ from bertcap import build_model, score
 from bertcap.augmentation.table import augment_corpus
 from bertcap.config import presets
 from bertcap.config.settings import Augment, Train
+from bertcap.training.batches import CaptionSet
 from bertcap.training.losses import Reward, cross_entropy
 from workload import Workload, print_table
 
@@ -42,10 +43,8 @@ def scoring(work: Workload, count: int, folder: Path) -> Callable[[], object]:
     return lambda: score({n: references[(n + n % 2) % count][0] for n in references}, references)
 
 
-def training(work: Workload, count: int, folder: Path) -> Callable[[], object]:
-    vocabulary = work.words(500)
-    captions = work.caption_set(count, (50, 2048), vocabulary, Train(), folder)
-    model = build_model("m2", vocab_size=len(vocabulary), width=32, heads=2, encoder_layers=1, decoder_layers=1)
+def epoch_of(captions: CaptionSet, words: int) -> Callable[[], None]:
+    model = build_model("m2", vocab_size=words, width=32, heads=2, encoder_layers=1, decoder_layers=1)
     optimiser = torch.optim.Adam(model.parameters(), fused=True)
 
     def epoch() -> None:
@@ -55,6 +54,11 @@ def training(work: Workload, count: int, folder: Path) -> Callable[[], object]:
             optimiser.step()
 
     return epoch
+
+
+def training(work: Workload, count: int, folder: Path) -> Callable[[], object]:
+    vocabulary = work.words(500)
+    return epoch_of(work.caption_set(count, (50, 2048), vocabulary, Train(), folder), len(vocabulary))
 
 
 JOBS: list[tuple[str, Job, int]] = [

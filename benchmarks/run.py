@@ -3,6 +3,7 @@
 python benchmarks/run.py speed      paired, repeated runs beside the usual tools
 python benchmarks/run.py models     each model's share of the matrix-product rate, and the GPU-hour estimate
 python benchmarks/run.py growth     time and peak memory at the usual size and at ten times it
+python benchmarks/run.py stores     an epoch over features in memory and on disk, in full and half precision
 python benchmarks/run.py consensus  consensus decoding beside a beam search
 python benchmarks/run.py earlier    updates, a study of 40 runs and the demo, each beside an earlier commit
 python benchmarks/run.py demo       the demo alone, beside that commit
@@ -18,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "lib"))
 
 from bertcap.study.machine import ALLOCATOR
 
-PARTS = ("speed", "models", "growth", "consensus", "earlier")
+PARTS = ("speed", "models", "growth", "stores", "consensus", "earlier")
 
 
 def main() -> None:
@@ -41,11 +42,12 @@ def main() -> None:
     import growth
     import model_rates
     import speed
+    import stores
     from workload import Workload
 
     work = Workload(given.captions, given.repeats, given.match, given.beside)
     print(work.describe())
-    for name, part in zip(PARTS, (speed, model_rates, growth, consensus, earlier), strict=True):
+    for name, part in zip(PARTS, (speed, model_rates, growth, stores, consensus, earlier), strict=True):
         if name in given.parts or not given.parts:
             part.report(work)
 

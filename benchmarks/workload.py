@@ -57,7 +57,13 @@ class Workload:
         return Words([*own, *(f"filler{n}" for n in range(size))][: size - 4])
 
     def caption_set(
-        self, count: int, shape: tuple[int, int], vocabulary: Vocabulary, settings: Train, folder: Path
+        self,
+        count: int,
+        shape: tuple[int, int],
+        vocabulary: Vocabulary,
+        settings: Train,
+        folder: Path,
+        half: bool = False,
     ) -> CaptionSet:
         """`count` items with random features of `shape`, stored as in a study."""
         rows = [
@@ -69,7 +75,10 @@ class Workload:
         values = np.random.default_rng(0).random((count + shape[0], shape[1]), dtype=np.float32)
         ids = list(corpus["id"].unique())
         store: FeatureStore = write_store(
-            folder, ids, lambda ids: ((i, values[int(i) : int(i) + shape[0]]) for i in ids), {}
+            folder,
+            ids,
+            lambda ids: ((i, values[int(i) : int(i) + shape[0]]) for i in ids),
+            {"settings": {"half": half}},
         )
         return CaptionSet(
             training_captions(corpus, None, settings, 0), vocabulary, Inputs(store, corpus, settings, 0), settings

@@ -2,10 +2,10 @@
 #   python run_all.py esc10 --data DIR --download --out mine      fetches ESC-50 into DIR/esc10
 title: Pre-trained decoders on ESC-10 soundscapes
 note: >-
-  These verdicts say little about AudioCaps. There are ten classes of sound, the captions are composed from templates,
-  and all test clips are mixed from the same 80 recordings. Only BERT_tiny is trained to its plateau. The large decoders
-  get three epochs to its eight, so their claims are about short training, and claims 9a to 9d favour the compact ones.
-  Pre-trained RoBERTa_base starts its new norms with an offset that the paper does not mention, and fails to learn without.
+  There are only ten kinds of sound, and all test clips are mixed from the same 80 recordings. BERT_tiny trains for eight
+  epochs, after which it stops improving. The large decoders get only three, so they are at a disadvantage wherever
+  they are compared with the small ones. Pre-trained RoBERTa_base needed one change that the paper does not mention, an
+  offset in its new layer norms. Without it, it did not learn in three epochs.
 seeds: [0, 1, 2]
 threads: 1
 cpu_precision: bf16

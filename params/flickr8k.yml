@@ -2,11 +2,12 @@
 #   python run_all.py flickr8k --data DIR --out mine      DIR/flickr8k holds the publisher's files (docs/data.md)
 title: BERT augmentation on Flickr8k
 note: >-
-  Small models on 6,000 photos. A difference from the paper, which trained models over twenty times the size on
-  113,287 photos, is a finding about this setting and not a refutation. The schedule was set without
-  augmentation. M2 overfits when it is doubled, which a copy has to make up for before it can gain. AoANet and X-LAN
-  have no repeated control, so a gain of theirs may come from the extra updates. AoANet takes M2's self-critical
-  baseline, since its own lowered validation CIDEr here. SPICE is left out, since it takes minutes per run.
+  These are small models on 6,000 photos. The paper's models are over twenty times as large and learn from 113,287
+  photos, so another result here does not refute it. The length of training was chosen without augmentation. As in the
+  paper, copies then double the number of updates, and our M2 begins to memorise its captions when it trains for so
+  long. That counts against the augmented variants. For AoANet and X-LAN we did not run the control with unchanged
+  copies, so their small gains may come from the extra updates alone. AoANet uses M2's self-critical baseline, because
+  its own lowered the validation score here. SPICE is left out, because it takes minutes for each run.
 seeds: [0, 1, 2]
 threads: 1
 cpu_precision: bf16

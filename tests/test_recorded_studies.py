@@ -12,7 +12,8 @@ from bertcap.config.reader import load_study
 from bertcap.config.sweeps import resolve_claims
 from bertcap.report import tables, verdicts
 
-RECORDED = [name for name in ("demo", "esc10", "flickr8k") if (HOME / "results" / name / "study.json").exists()]
+NAMES = "demo esc10 esc10_captioner flickr8k flickr8k_best audiocaps_labels".split()
+RECORDED = [name for name in NAMES if (HOME / "results" / name / "study.json").exists()]
 
 
 @pytest.fixture(scope="module", params=RECORDED)
@@ -48,8 +49,8 @@ def test_the_study_file_still_has_the_settings_and_claims_that_were_run(study):
             assert getattr(now, key) == type(getattr(now, key))(**getattr(then, key))
 
 
-def test_they_stay_under_25_megabytes(committed):
-    assert 0 < sum(path.stat().st_size for path in committed) < 25e6
+def test_they_stay_under_50_megabytes(committed):
+    assert 0 < sum(path.stat().st_size for path in committed) < 50e6
 
 
 def test_the_real_studies_hold_no_photo_and_no_recording(committed):

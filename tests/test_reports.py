@@ -121,3 +121,11 @@ def test_the_citation_file_has_the_keys_that_its_format_requires():
     citation = yaml.safe_load((HOME / "CITATION.cff").read_text(encoding="utf-8"))
     assert citation.keys() >= {"cff-version", "message", "title", "authors"}
     assert [paper.keys() >= {"type", "title", "authors"} for paper in citation["references"]] == [True, True]
+
+
+def test_a_study_of_one_captioner_opens_with_its_score_and_asks_for_no_claims():
+    study = Results(HOME / "results/esc10_captioner")
+    _, scope, caveat = (block.plain for block in answer.opening(study, judge(study)).blocks)
+    assert scope.startswith("This study trains one captioner")
+    assert f"it scores {study.score_rows()['CIDEr'].mean():.0f}." in scope
+    assert caveat.startswith("The main caveat.")

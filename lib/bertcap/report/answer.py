@@ -29,7 +29,9 @@ MOST_OPEN = 3  # more open claims than this are only counted
 
 
 def opening(results: Results, findings: list[Finding]) -> Prose:
-    blocks = [Block("title", results.title), Block("paragraph", _scope(results)), *verdict_blocks(findings)]
+    blocks = [Block("title", results.title), Block("paragraph", _scope(results))]
+    if len(results.all_arms) > 1:
+        blocks += verdict_blocks(findings)
     if under_way := overview.progress(results):
         blocks.insert(1, Block("paragraph", under_way))
     return Prose([*blocks, Block("paragraph", caveat(results, findings), "The main caveat.")])
@@ -40,11 +42,12 @@ def _scope(results: Results) -> str:
     for modality in results.parts:
         arms, noun = results.arms(modality), ITEMS[modality]
         means = [arm.mean() for arm in arms if arm.runs]
-        text = f"{counted(len(arms), 'variant')} of a captioner on {results.data_name(modality)}, tested on "
-        text += f"{results.item_count(modality, 'test'):,} {noun}"
-        levels = dict.fromkeys(f"{pick(means):.0f}" for pick in (min, max) if means)
-        sentences.append(text + f", where they score {' to '.join(levels)}" * bool(levels))
-    text = f"This study compares {'; and '.join(sentences)}. Scores are in points of CIDEr, which measures how well a "
+        several = len(arms) > 1
+        text = f"compares {len(arms)} variants of a captioner" if several else "trains one captioner"
+        text += f" on {results.data_name(modality)}, tested on {results.item_count(modality, 'test'):,} {noun}"
+        levels = " to ".join(dict.fromkeys(f"{pick(means):.0f}" for pick in (min, max) if means))
+        sentences.append(text + f", where {'they score' if several else 'it scores'} {levels}" * bool(levels))
+    text = f"This study {'. It also '.join(sentences)}. Scores are in points of CIDEr, which measures how well a "
     text += "caption agrees with the reference captions."
     return text + f" It was run with {', '.join(results.overrides)}." * bool(results.overrides)
 
@@ -149,8 +152,8 @@ def caveat(results: Results, findings: list[Finding]) -> str:
         return "A verdict takes three seeds or more, because another seed alone can move a score by several points."
     if all(f.outcome == "inconclusive" for f in primary) and (least := [f.detectable for f in primary if f.detectable]):
         return f"These seeds and test items could only have shown a difference of {min(least):.0f} points or more."
-    if not any(arm.search for arm in results.all_arms):
+    if len(results.all_arms) > 1 and not any(arm.search for arm in results.all_arms):
         return (
             "The variants did not each get their own best training length, so the shared one may favour some of them."
         )
-    return "The answer holds for this data and these models. Larger ones may behave differently."
+    return "The result holds for this data and these models. Larger ones may behave differently."

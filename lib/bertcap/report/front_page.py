@@ -8,7 +8,7 @@ from bertcap.analysis.results import Results
 from bertcap.report import overview, style
 from bertcap.report.gains import gains
 from bertcap.report.markup import markdown_text
-from bertcap.report.wording import estimate, says, signed
+from bertcap.report.wording import counted, estimate, says, signed
 
 QUESTIONS: dict[Question, tuple[str, str]] = {
     "augmentation": (
@@ -106,7 +106,7 @@ def _sections(studies: list[Results], evidence: list[Evidence], picture: str | N
     yield "## The studies"
     lines = []
     for study in studies:
-        state = overview.progress(study) or f"It has {sum(len(arm.runs) for arm in study.all_arms)} runs."
+        state = overview.progress(study) or f"It has {counted(sum(len(arm.runs) for arm in study.all_arms), 'run')}."
         lines.append(
             f"- {_link(study)}: {markdown_text(study.title.rstrip('.'))}{'.' * (study.title[-1] != '?')} {state}"
         )

@@ -1,12 +1,13 @@
 """Finding everything that is missing (data, weights, Java, a GPU) before any kernel starts."""
 
 import importlib.util
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bertcap.augmentation.thesaurus import read_thesaurus
-from bertcap.config.limits import FEWEST_ITEMS, FEWEST_SEEDS
-from bertcap.config.settings import SIZES, SPLITS
+from bertcap.config.limits import FEWEST_SEEDS
+from bertcap.config.settings import SIZES
 from bertcap.config.warm_starts import check_same_sizes
 from bertcap.data.files import files_under
 from bertcap.errors import InputError, Unreachable, by_reason, listing
@@ -46,43 +47,40 @@ def check_scoring(plan: Plan, *, fetch: bool) -> list[str]:
 
 def check_tables(plan: Plan) -> list[str]:
     """For a dry run: read each caption table and join it to its files, without opening those."""
-    from bertcap.data.corpus import make_corpus  # which brings pandas
-
     notes = []
     for modality, stage in plan.prepared.items():
-        data, folder = plan.study.parts[modality].data, stage.places["data_folder"]
+        data = plan.study.parts[modality].data
         if data.items and data.layout in ("scenes", "soundscapes"):
             notes += check_test_items(plan, modality, data.items[2])
-        if not folder or data.layout == "soundscapes":
-            continue
-        try:
-            corpus, _ = make_corpus(data, modality, Path(folder), plan.work)
-        except InputError as error:
-            plan.problems.append(str(error))
-            continue
-        items = corpus.drop_duplicates("id")
-        ready = stage.places["regions"] or stage.parameters["features"]["vectors"]
-        present = items["file"].isin(set(files_under(Path(folder)))) | bool(ready)
-        counts = {
-            split: (int(present[items["split"] == split].sum()), int((items["split"] == split).sum()))
-            for split in SPLITS
-        }
-        found = ", ".join(
-            f"{split} {here:,}" + f" of {listed:,}" * (here < listed) for split, (here, listed) in counts.items()
-        )
-        notes += [f"{modality} items{'' if ready else ' whose file is there'}: {found}"]
-        notes += [reading.removesuffix(".") for reading in [corpus.attrs.get("reading")] if reading]
-        if short := [split for split, (here, _) in counts.items() if here < FEWEST_ITEMS[split]]:
-            absent = items.loc[~present & (items["split"] == short[0]), "file"]
-            cause = f"missing: {listing(absent, 3)}" if len(absent) else "check the split column"
-            plan.problems.append(f"the {short[0]} split has {counts[short[0]][0]} usable items; {cause}")
-            continue
-        notes += check_test_items(plan, modality, counts["test"][0])
-        if lost := int((~present).sum()):
-            notes.append(
-                f"{lost:,} items would be left out as missing, such as {listing(items.loc[~present, 'file'][:3])}"
-            )
+        if stage.places["data_folder"] and data.layout != "soundscapes":
+            try:
+                for note in _table_notes(plan, modality, stage):  # those before a problem help to explain it
+                    notes.append(note)
+            except InputError as error:
+                plan.problems.append(str(error))
     return notes
+
+
+def _table_notes(plan: Plan, modality: str, stage: Stage) -> Iterator[str]:
+    from bertcap.data.audit import Audit  # these bring pandas
+    from bertcap.data.corpus import make_corpus
+
+    folder = Path(stage.places["data_folder"])
+    corpus, _ = make_corpus(plan.study.parts[modality].data, modality, folder, plan.work)
+    items, ready = corpus.drop_duplicates("id"), stage.places["regions"] or stage.parameters["features"]["vectors"]
+    present = items["file"].isin(set(files_under(folder))) | bool(ready)
+    audit = Audit(items.assign(state=present.map({True: "found", False: "missing"}), detail=""))
+    counts = ", ".join(
+        f"{split} {row['found']:,}" + f" of {row.sum():,}" * bool(row["missing"])
+        for split, row in audit.counts.iterrows()
+    )
+    yield f"{modality} items{'' if ready else ' whose file is there'}: {counts}"
+    if reading := corpus.attrs.get("reading"):
+        yield reading.removesuffix(".")
+    audit.usable(corpus)
+    yield from check_test_items(plan, modality, int(audit.counts["found"]["test"]))
+    if len(lost := audit.problems["file"]):
+        yield f"{len(lost):,} items would be left out as missing, such as {listing(lost[:3])}"
 
 
 def check_seeds(plan: Plan) -> list[str]:
