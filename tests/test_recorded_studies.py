@@ -45,6 +45,9 @@ def test_the_study_file_still_has_the_settings_and_claims_that_were_run(study):
     assert resolve_claims(stated) == study.claims
     assert [(arm.name, list(arm.seeds)) for arm in arms] == [(arm.name, arm.seeds) for arm in study.all_arms]
     for now, then in zip(arms, study.all_arms, strict=True):
+        assert [one.values for one in now.candidates] == [one.values for one in then.search]
+        if chosen := [one for one, tried in zip(now.candidates, then.search, strict=True) if tried.chosen]:
+            now = now.using(*chosen)
         for key in ("size", "augment", "train"):
             assert getattr(now, key) == type(getattr(now, key))(**getattr(then, key))
 
