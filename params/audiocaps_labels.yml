@@ -10,7 +10,6 @@ note: >-
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
 tune_seeds: [100, 101]
 threads: 1
-cpu_precision: bf16
 
 audio:
   data: {layout: audiocaps_labels, folder: audiocaps, redistribute: false}
@@ -40,6 +39,6 @@ audio:
     random_words: {augment: {method: random}, at: {train.keep_items: 2000}}
   claims:
     1: {says: Pre-trained BERT_tiny beats a random one, arm: pretrained, over: random, margin: 2.5, paper: 0.9}
-    2: {says: BERT augmentation beats none, arm: bert_words, over: pretrained, margin: 2.5}
+    2: {says: BERT augmentation beats no augmentation, arm: bert_words, over: pretrained, margin: 2.5}
     3: {says: BERT's words beat random words, arm: bert_words, over: random_words, margin: 2.5}
-    4: {says: Random words beat none, arm: random_words, over: pretrained, primary: false}
+    4: {says: Random words beat no augmentation, arm: random_words, over: pretrained, primary: false}

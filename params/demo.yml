@@ -32,7 +32,7 @@ image:
     xlan_bert: {model: xlan, augment: {method: bert}}
     bert_decoder: {model: bert_tiny}
   claims:
-    1: {says: BERT augmentation beats none, arm: bert, over: none}
+    1: {says: BERT augmentation beats no augmentation, arm: bert, over: none}
     2: {says: BERT augmentation beats repeating the captions unchanged, arm: bert, over: repeated}
     3: {says: BERT augmentation beats synonyms, arm: bert, over: synonym}
     4a: {says: p = 0.1 beats p = 0.3, arm: bert, over: bert_p3}

@@ -60,5 +60,5 @@ audio:
       over: [bert_base_random, roberta_base_random]
       paper: 2.8
     9e: {says: "After three epochs each, BERT_tiny beats the two large decoders", arm: bert_tiny_short, over: [bert_base, roberta_base]}
-    10a: {says: Augmented captions beat none, arm: bert_tiny_augmented, over: bert_tiny}
+    10a: {says: Augmented captions beat the plain ones, arm: bert_tiny_augmented, over: bert_tiny}
     10b: {says: Augmented captions beat repeated ones, arm: bert_tiny_augmented, over: bert_tiny_repeated}

@@ -31,5 +31,5 @@ audio:
     bert: {augment: {method: bert}}
     noise: {augment: {method: random}}
   claims:
-    1: {says: BERT augmentation beats none, arm: bert, over: none, margin: 2.5, paper: 2.7}
+    1: {says: BERT augmentation beats no augmentation, arm: bert, over: none, margin: 2.5, paper: 2.7}
     2: {says: BERT's words beat random words, arm: bert, over: noise, primary: false}

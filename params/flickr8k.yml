@@ -46,7 +46,7 @@ image:
     bert_decoder: {model: bert_tiny}
     bert_decoder_random: {model: bert_tiny, pretrained: false}
   claims:
-    1: {says: BERT augmentation beats none, arm: bert, over: none, paper: 2.7}
+    1: {says: BERT augmentation beats no augmentation, arm: bert, over: none, paper: 2.7}
     2: {says: BERT augmentation beats repeating the captions unchanged, arm: bert, over: repeated}
     3: {says: BERT augmentation beats synonyms, arm: bert, over: synonym, paper: 1.4}
     4a: {says: p = 0.1 beats p = 0.3, arm: bert, over: bert_p3, paper: 3.4}

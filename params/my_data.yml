@@ -47,5 +47,5 @@ image:
     bert: {augment: {method: bert}}
     random_words: {augment: {method: random}}  # the control: if this does as well, the gain is not from BERT
   claims:  # write them down before you see any scores. The margin is the smallest gain that would matter to you
-    1: {says: BERT augmentation beats none, arm: bert, over: none, margin: 5}
+    1: {says: BERT augmentation beats no augmentation, arm: bert, over: none, margin: 5}
     2: {says: BERT's words beat random words, arm: bert, over: random_words, margin: 5}

@@ -42,5 +42,5 @@ audio:
     random_words: {augment: {method: random}}  # the control: if this does as well, the gain is not from BERT
   claims:  # write them down before you see any scores. The margin is the smallest gain that would matter to you
     1: {says: A pre-trained decoder beats a random one, arm: pretrained, over: random_start, margin: 5}
-    2: {says: BERT augmentation beats none, arm: bert_words, over: pretrained, margin: 5}
+    2: {says: BERT augmentation beats no augmentation, arm: bert_words, over: pretrained, margin: 5}
     3: {says: BERT's words beat random words, arm: bert_words, over: random_words, margin: 5}

@@ -17,7 +17,7 @@ image:
     none:
     bert: {augment: {method: bert}}
   claims:
-    1: {says: BERT augmentation beats none, arm: bert, over: none}
+    1: {says: BERT augmentation beats no augmentation, arm: bert, over: none}
     2: {says: Augmentation speeds up training per update, arm: bert, over: none, measure: validation_by_updates}
 
 audio:

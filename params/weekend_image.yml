@@ -25,5 +25,5 @@ image:
     bert: {augment: {method: bert, d: 2, p: 0.1}}
     repeated: {augment: {method: repeat, d: 2}}  # as many updates as bert, without new words
   claims:
-    1: {says: BERT augmentation beats none, arm: bert, over: none, paper: 2.7, margin: 2}
+    1: {says: BERT augmentation beats no augmentation, arm: bert, over: none, paper: 2.7, margin: 2}
     2: {says: BERT augmentation beats repeating the captions unchanged, arm: bert, over: repeated, margin: 2}

@@ -35,7 +35,7 @@ def test_the_opening_says_that_bert_lost_and_by_how_much(flickr8k):
     title, scope, main, *rest = (block.plain for block in answer.opening(flickr8k, judge(flickr8k)).blocks)
     means = flickr8k.score_rows().groupby("arm")["CIDEr"].mean()
     assert (title, "Flickr8k" in scope, "Flickr8k" in " ".join([main, *rest])) == (flickr8k.title, True, False)
-    assert main.startswith("BERT augmentation beats none? This study points the other way.")
+    assert main.startswith("BERT augmentation beats no augmentation? This study points the other way.")
     assert f"rewritten by BERT scored {means['none'] - means['bert']:.1f} points lower" in main
     assert rest[-1].startswith("The main caveat.")
 
