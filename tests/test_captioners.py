@@ -162,7 +162,7 @@ def test_self_critical_training_raises_the_reward(name, baseline, tmp_path):
     train(model, captions, validate, settings, 0, tmp_path)
     reward, optimiser = Reward(captions, validate.vocabulary, settings), torch.optim.Adam(model.parameters(), 1e-3)
     batch, rewards = captions.batch(captions.groups), []
-    for _ in range(60):
+    for _ in range(90):  # AoANet's reward is flat for the first 30
         loss, totals = self_critical(model.train(), batch, reward, settings)
         optimiser.zero_grad()
         loss.backward()

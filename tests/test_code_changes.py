@@ -49,7 +49,7 @@ def test_an_edit_reaches_only_the_notebooks_that_use_it(tmp_path, file, old, new
     [
         ("Can a model learn", "Will it learn", False),
         ("curves.one_run", "curves.other", False),
-        ("settings, seed, output", "settings, 1, output", True),
+        ("recipe, seed, folder", "recipe, 1, folder", True),
     ],
 )
 def test_only_a_notebooks_working_cells_count(tmp_path, old, new, counts):

@@ -116,7 +116,7 @@ def test_the_report_shows_the_search_and_the_sweep(finished):
     assert "the file of copies for mine@12" in report
     assert "(figures/audio_sweep.png)" in report
     assert "audio_by_decoder" not in report  # its runs are validated once
-    assert "1. Noise beats none (12 items)" in report
+    assert r"1\. Noise beats none (12 items)" in report
     assert (
         pd.read_csv(finished / OUT / "tables/differences_by_decoding.csv")["decoding"].tolist()
         == ["consensus", "beam"] * 2

@@ -29,11 +29,17 @@ def committed():
     return [HOME / name for name in names if (HOME / name).is_file()]
 
 
-def test_the_scores_and_verdicts_follow_from_the_runs(study):
+def test_the_scores_follow_from_the_runs(study):
     assert pd.read_csv(study.folder / "scores.csv")["CIDEr"].tolist() == pytest.approx(
         [sum(found["items"]["CIDEr"]) / len(found["captions"]) for arm in study.all_arms for found in arm.phases()],
         abs=0.01,
     )
+
+
+def test_the_verdicts_follow_from_the_runs(study):
+    assert (study.folder / "tables/verdicts.csv").exists() == any(study.claims.values())
+    if not any(study.claims.values()):
+        return
     again, saved = verdicts.table(study, judge(study)).values, pd.read_csv(study.folder / "tables/verdicts.csv")
     assert again["verdict"].tolist() == saved["verdict"].tolist()
     for column in ("difference", "low", "high"):

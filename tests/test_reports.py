@@ -37,7 +37,9 @@ def test_the_opening_says_that_bert_lost_and_by_how_much(flickr8k):
     assert (title, "Flickr8k" in scope, "Flickr8k" in " ".join([main, *rest])) == (flickr8k.title, True, False)
     assert main.startswith("BERT augmentation beats no augmentation? This study points the other way.")
     assert f"rewritten by BERT scored {means['none'] - means['bert']:.1f} points lower" in main
+    early = flickr8k.score_rows(every_phase=True).query("phase == 'xe'").groupby("arm")["CIDEr"].mean()
     assert rest[-1].startswith("The main caveat.")
+    assert f"Before that phase, the score was {early['bert'] - early['none']:.1f} points higher" in rest[-1]
 
 
 def test_notes_say_which_seeds_and_which_checkpoint(flickr8k):

@@ -1,7 +1,7 @@
 """A report's first screen: what was compared, which way it went, by how much, how surely, and the main caveat."""
 
 from bertcap.analysis.arms import Arm
-from bertcap.analysis.claims import Finding
+from bertcap.analysis.claims import Finding, before_self_critical
 from bertcap.analysis.results import Results
 from bertcap.report import overview, tuning
 from bertcap.report.markup import Block, Prose
@@ -136,6 +136,14 @@ def _remarks(finding: Finding) -> str:
     return text
 
 
+def _differ(early: Finding, final: Finding) -> bool:
+    """Whether the earlier difference lies outside the interval of the final one."""
+    if not final.difference:
+        return False
+    low, high = final.difference.interval
+    return not low <= early.by_seed.mean() <= high
+
+
 def caveat(results: Results, findings: list[Finding]) -> str:
     """Of those that apply, the one that would most change how the answer is read."""
     parts = results.parts.values()
@@ -148,6 +156,11 @@ def caveat(results: Results, findings: list[Finding]) -> str:
     if doubts := tuning.doubts(results):
         return doubts[0]
     primary = [finding for finding in findings if finding.claim.primary]
+    if primary and (early := before_self_critical(results, primary[0])) and _differ(early, primary[0]):
+        return (
+            "The first difference depends on the last phase of training, the self-critical one, which optimises CIDEr "
+            f"directly. Before that phase, the score was {in_words(early)}."
+        )
     if primary and all(not finding.counts for finding in primary):
         return "A verdict takes three seeds or more, because another seed alone can move a score by several points."
     if all(f.outcome == "inconclusive" for f in primary) and (least := [f.detectable for f in primary if f.detectable]):

@@ -120,10 +120,10 @@ def _captioning(runs: dict[str, TrainedCaptioner], files: Mapping[str, Path | st
 
     def uploaded(_change: Any) -> None:
         for file in upload.value:
-            end = suffix if (suffix := Path(file.name).suffix.lower()) in UNREAD else ""
+            end = suffix if (suffix := Path(file["name"]).suffix.lower()) in UNREAD else ""
             path = Path(uploads.name, f"upload-{len(item.options)}{end}")  # the browser's name is only ever a label
-            path.write_bytes(file.content)
-            offer(file.name, path)
+            path.write_bytes(file["content"])
+            offer(file["name"], path)
 
     def named(_change: Any) -> None:
         if typed.value:
