@@ -1,4 +1,6 @@
+import hashlib
 import io
+import json
 import zipfile
 from http.server import BaseHTTPRequestHandler
 
@@ -8,6 +10,7 @@ from bertcap import InputError
 from bertcap.data import sources
 from bertcap.study.cli import main
 from bertcap.system.download import fetch, unpack
+from bertcap.system.hub import local_folder, model_folder
 from toys import on_loopback, serving
 
 CONTENT = bytes(range(256)) * 9000
@@ -71,6 +74,50 @@ def test_an_optional_arm_is_left_out_only_if_the_hub_refuses_it(
         monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda name, file: f"{address}/{name}/{file}")
         assert main([str(tmp_path / "s.yml"), "--dry-run", "--no-probe", "--out", str(tmp_path)]) == status
     assert ("optional arm b will not run" in capsys.readouterr().out) == skipped
+
+
+def mirror(files):
+    """A mirror of the hub on loopback. It serves files by name, cannot list them, and gives no reason for a 404."""
+    sent = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            content = files.get(self.path[1:], b"")
+            self.send_response(200 if content else 404)
+            self.send_header("Content-Length", len(content))
+            if content:
+                self.send_header("ETag", hashlib.sha1(content).hexdigest())
+                self.send_header("X-Repo-Commit", "a" * 40)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            sent.append(self.path[1:])
+            self.wfile.write(files.get(self.path[1:], b""))
+
+        def log_message(self, *_):
+            pass
+
+    return on_loopback(Handler, sent)
+
+
+def test_a_model_comes_from_a_mirror_that_lists_nothing_and_is_cached_only_when_whole(tmp_path, monkeypatch):
+    index = json.dumps({"weight_map": {"a": "1.safetensors", "b": "2.safetensors", "c": "2.safetensors"}}).encode()
+    files = {"config.json": b"{}", "vocab.txt": b"dog", "model.safetensors.index.json": index, "1.safetensors": b"1"}
+    files["pytorch_model.bin"] = b"the same weights again"
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    with mirror(files) as (address, sent):
+        for module in ("huggingface_hub", "huggingface_hub.file_download"):
+            monkeypatch.setattr(f"{module}.hf_hub_url", lambda _, file, **__: f"{address}/{file}")
+        model_folder("some/model", weights=False)
+        assert sorted(sent) == ["config.json", "vocab.txt"]
+        with pytest.raises(InputError, match="404"):
+            model_folder("some/model")
+        assert local_folder("some/model") is None
+        files["2.safetensors"] = b"2"
+        folder = model_folder("some/model")
+    assert sorted(sent) == sorted(path.name for path in folder.iterdir()) == sorted({*files} - {"pytorch_model.bin"})
+    assert model_folder("some/model") == folder
 
 
 def test_an_absent_file_leaves_nothing(tmp_path):

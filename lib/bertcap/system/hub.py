@@ -14,11 +14,17 @@ T = TypeVar("T")
 DESCRIPTION = [
     "config.json",
     "preprocessor_config.json",
-    "tokenizer*.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
     "special_tokens_map.json",
-    "vocab.*",
+    "vocab.txt",
+    "vocab.json",
     "merges.txt",
-    "*.model",
+    "spiece.model",
+    "spm.model",
+    "sentencepiece.model",
+    "sentencepiece.bpe.model",
+    "tokenizer.model",
 ]
 WEIGHTS = ["model.safetensors", "model.safetensors.index.json", "pytorch_model.bin"]  # best first
 # The short names redirect to these; resolving them here keeps one copy in the cache.
@@ -30,12 +36,21 @@ OWNERS = {
 }
 
 
+class NotOnHub(Unavailable):
+    pass
+
+
 def full_name(name: str) -> str:
     return f"{OWNERS[name]}/{name}" if name in OWNERS else name
 
 
-def _has(folder: Path, patterns: list[str]) -> bool:
-    return (folder / "config.json").is_file() and any(any(folder.glob(pattern)) for pattern in patterns)
+def _has(folder: Path, files: list[str]) -> bool:
+    """Whether it holds config.json and one of these files. An index of weights counts only with all its shards."""
+
+    def whole(path: Path) -> bool:
+        return path.is_file() and (path.name != WEIGHTS[1] or all((folder / s).is_file() for s in _shards(path)))
+
+    return (folder / "config.json").is_file() and any(whole(folder / file) for file in files)
 
 
 def local_folder(name: str, *, weights: bool = True) -> Path | None:
@@ -62,15 +77,39 @@ def model_folder(name: str, *, weights: bool = True) -> Path:
     """The model's folder, downloaded first if need be. Without `weights`: its sizes and tokenizer only."""
     if folder := local_folder(name, weights=weights):
         return folder
-    from huggingface_hub import snapshot_download
-
-    folder = Path(_asked(name, lambda: snapshot_download(full_name(name), allow_patterns=DESCRIPTION)))
-    for patterns in (["model*.safetensors", WEIGHTS[1]], [WEIGHTS[2]]):
-        if weights and not _has(folder, WEIGHTS):
-            _asked(name, partial(snapshot_download, full_name(name), allow_patterns=patterns))
-    if weights and not _has(folder, WEIGHTS):
+    check_reachable(name, weights=weights)
+    for file in DESCRIPTION[1:]:
+        _fetch_if_there(name, file)
+    folder = _fetch(name, DESCRIPTION[0]).parent  # last, since a folder without it does not count as cached
+    if weights and not any(_fetch_weights(name, file) for file in WEIGHTS):
         raise Unavailable(f"{name} has no PyTorch weights on Hugging Face")
     return folder
+
+
+def _fetch(name: str, file: str) -> Path:
+    """Files are asked for by name, since a mirror of the hub may not list them."""
+    from huggingface_hub import hf_hub_download
+
+    return Path(_asked(name, partial(hf_hub_download, full_name(name), file)))
+
+
+def _fetch_if_there(name: str, file: str) -> Path | None:
+    try:
+        return _fetch(name, file)
+    except NotOnHub:
+        return None
+
+
+def _fetch_weights(name: str, file: str) -> bool:
+    path = _fetch_if_there(name, file)
+    if path and file == WEIGHTS[1]:
+        for shard in _shards(path):
+            _fetch(name, shard)
+    return path is not None
+
+
+def _shards(index: Path) -> list[str]:
+    return sorted(set(json.loads(index.read_text(encoding="utf-8"))["weight_map"].values()))
 
 
 def check_reachable(name: str, *, weights: bool = True) -> None:
@@ -110,7 +149,8 @@ def _asked(name: str, call: Callable[[], T], attempt: int = 1) -> T:
             cause = f"HTTP {status}" if status else getattr(error, "strerror", None) or type(error).__name__
             failed = f"{name} could not be fetched from Hugging Face ({cause})"
             if status in (401, 403, 404):
-                raise Unavailable(f"{failed}; check the name, or give a folder") from None
+                refusal = NotOnHub if status == 404 else Unavailable
+                raise refusal(f"{failed}; check the name, or give a folder") from None
             raise Unreachable(f"{failed}; try again later, or give a folder") from None
     back_off(attempt, response.headers)
     return _asked(name, call, attempt + 1)
