@@ -131,3 +131,11 @@ def test_a_study_of_one_captioner_opens_with_its_score_and_asks_for_no_claims():
     assert scope.startswith("This study trains one captioner")
     assert f"it scores {study.score_rows()['CIDEr'].mean():.0f}." in scope
     assert caveat.startswith("The main caveat.")
+
+
+def test_the_papers_tables_show_the_largest_point_that_has_runs_and_name_it():
+    study = Results(HOME / "results/audiocaps_labels")
+    largest = max(study.training_size(arm)[0] for arm in study.all_arms if arm.runs)
+    table = tables.table_iv(study)
+    assert table.notes[0] == f"These are the variants with {largest:,} items."
+    assert table.values["seeds"].min() > 0

@@ -58,9 +58,10 @@ class Results:
         return Arm(**values)
 
     def _tell_apart(self, arms: list[Arm]) -> None:
-        """The main arms are those with the most data in a sweep, and otherwise those with the first arm's."""
+        """In a sweep, the main arms are those with the most data that has runs. Otherwise they have the first arm's."""
         firsts = list({str(arm.point): arm for arm in reversed(arms)}.values())[::-1]
-        main = max(firsts, key=lambda arm: arm.amount) if firsts[1:] else max(arms, key=lambda arm: arm.amount[0])
+        ran = [first for first in firsts if any(arm.runs for arm in arms if arm.point == first.point)] or firsts
+        main = max(ran, key=lambda arm: arm.amount) if firsts[1:] else max(arms, key=lambda arm: arm.amount[0])
         varied = [key for key in AMOUNTS if len({arm.train[key] for arm in arms}) > 1]
         for arm in arms:
             arm.aside = (arm.point, arm.amount) != (main.point, main.amount)

@@ -153,14 +153,14 @@ def caveat(results: Results, findings: list[Finding]) -> str:
         )
     if any(part["data"]["layout"] in GENERATED for part in parts):
         return "The captions come from templates and not from people, so this says little about real captions."
-    if doubts := tuning.doubts(results):
-        return doubts[0]
     primary = [finding for finding in findings if finding.claim.primary]
     if primary and (early := before_self_critical(results, primary[0])) and _differ(early, primary[0]):
         return (
             "The first difference depends on the last phase of training, the self-critical one, which optimises CIDEr "
             f"directly. Before that phase, the score was {in_words(early)}."
         )
+    if doubts := tuning.doubts(results):
+        return doubts[0]
     if primary and all(not finding.counts for finding in primary):
         return "A verdict takes three seeds or more, because another seed alone can move a score by several points."
     if all(f.outcome == "inconclusive" for f in primary) and (least := [f.detectable for f in primary if f.detectable]):

@@ -20,6 +20,18 @@ def _data(one: Evidence) -> str:
     return f"{NOUNS[one.finding.modality]}: {one.study.data_name(one.finding.modality)}"
 
 
+def _name(one: Evidence, points: list[Evidence]) -> str:
+    """The model, and the study too where another has the same model on the same data."""
+    model = one.finding.arms[0].model_name
+    studies = {p.study.name for p in points if (_data(p), p.finding.arms[0].model_name) == (_data(one), model)}
+    return f"{model} ({one.study.name})" if len(studies) > 1 else model
+
+
+def _label(axes: Axes, text: str, x: float, y: float, above: bool, colour: str, upright: bool) -> None:
+    place: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "va": "bottom" if above else "top"}
+    axes.annotate(text, (x, y), (0, 4 if above else -4), fontsize=8, color=colour, rotation=90 * upright, **place)
+
+
 def _panel(axes: Axes, points: list[Evidence], markers: dict[str, str]) -> None:
     axes.axhline(0, color=style.BLACK, linewidth=0.8)
     lines: dict[tuple[str, str, str], list[tuple[float, float]]] = {}
@@ -33,14 +45,11 @@ def _panel(axes: Axes, points: list[Evidence], markers: dict[str, str]) -> None:
         axes.plot(x, y, markers[_data(one)], color=colour, mfc=colour if one.tuned else "white", zorder=3)
         line = lines.setdefault((one.study.name, arm.model, colour), [])
         if not line:
-            place: dict[str, Any] = {"xytext": (0, 3), "textcoords": "offset points", "ha": "center", "va": "bottom"}
-            axes.annotate(
-                arm.model_name, (x, high), fontsize=8, color=colour, rotation=90 * (len(together) > 1), **place
-            )
+            _label(axes, _name(one, points), x, high if y > 0 else low, y > 0, colour, upright=len(together) > 1)
         line.append((x, y))
     for (*_, colour), line in lines.items():
         axes.plot(*np.transpose(sorted(line)), color=colour, linewidth=0.8, alpha=0.6)
-    axes.margins(x=0.15, y=0.25)
+    axes.margins(x=0.15, y=0.5)
 
 
 def gains(evidence: list[Evidence]) -> Figure | None:

@@ -62,6 +62,8 @@ def score_table(
             }
         )
     notes = _notes(results, arms, phase)
+    if (point := arms[0].qualifier) and all(arm.qualifier == point and point not in label for label, arm in rows):
+        notes.insert(0, f"These are the variants with {point}.")
     for row in published(modality, beside).to_dict("records") if beside else []:
         head = {"": row["row"], "source": "published", "seeds": ""}
         cells.append(head | {m: row[m] for m in metrics})
