@@ -123,7 +123,7 @@ def check_test_items(plan: Plan, modality: str, items: int) -> list[str]:
     least, aim = min(short.values())
     return [
         f"the claims {listing(short)} will probably stay open: with their seeds and {items:,} test items, it usually "
-        f"takes a difference of {least:.1f} CIDEr or more to get a verdict, and they are about {aim:g}. "
+        f"takes a difference of {least:.1f} CIDEr or more to get a verdict, and the aim is to find {aim:g}. "
         "More test items or more seeds would help (docs/statistics.md)"
     ]
 
