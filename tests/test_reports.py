@@ -139,3 +139,10 @@ def test_the_papers_tables_show_the_largest_point_that_has_runs_and_name_it():
     table = tables.table_iv(study)
     assert table.notes[0] == f"These are the variants with {largest:,} items."
     assert table.values["seeds"].min() > 0
+
+
+def test_variants_that_share_a_warm_start_are_named_by_what_differs():
+    study = Results(HOME / "results/flickr8k")
+    for arm in study.all_arms:
+        arm.train["init"] = "flickr8k-photos"
+    assert "Compared with M2 without augmentation," in answer.verdict_blocks(judge(study))[0].plain

@@ -88,8 +88,9 @@ def _answer(finding: Finding) -> str:
 
 def _named(arm: Arm, rival: Arm) -> str:
     """In words that tell it from its `rival`."""
-    plain = not (arm.label or arm.train["shuffle_inputs"] or arm.train["init"]) and arm.method in COPIES
-    if not plain or arm.amount != rival.amount or (arm.method, arm.model_name) == (rival.method, rival.model_name):
+    plain = not (arm.label or arm.train["shuffle_inputs"]) and arm.method in COPIES
+    alike = (arm.amount, arm.train["init"]) == (rival.amount, rival.train["init"])
+    if not (plain and alike) or (arm.method, arm.model_name) == (rival.method, rival.model_name):
         return f"“{arm.title()}”"
     model = arm.model_name.replace(", random", " from a random start")
     if arm.is_bert and arm.size["pretrained"] and not rival.size.get("pretrained"):
