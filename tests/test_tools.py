@@ -90,6 +90,19 @@ def test_recorded_arms_are_compared_without_data_and_only_on_the_same_items():
         bertcap.compare(f"{FLICKR}:brt", f"{FLICKR}:none")
 
 
+def test_a_subset_compares_the_items_that_both_systems_have():
+    words = "dog cat bird fish horse".split()
+    references = {n: [f"a {word} runs", f"the {word} is here"] for n, word in enumerate(words)}
+    ours, theirs = {n: f"a {words[n]} runs" for n in (0, 1, 2, 3)}, {n: f"one {words[n % 5]}" for n in (1, 2, 3, 4, 9)}
+    shared = [{n: side[n] for n in (1, 2, 3)} for side in (ours, theirs, references)]
+    with pytest.warns(UserWarning, match="3 items are left out"):
+        assert bertcap.compare(ours, theirs, references, subset=True) == bertcap.compare(*shared)
+    with pytest.raises(InputError, match="no candidate"):
+        bertcap.compare(ours, theirs, references)
+    with pytest.raises(InputError, match="no item in common"):
+        bertcap.compare({0: "a dog"}, {1: "a cat"}, references, subset=True)
+
+
 def test_a_recorded_study_opens_without_its_weights():
     study = bertcap.load_study(FLICKR)
     means = study.items.groupby(["arm", "seed"], sort=False)["CIDEr"].mean()

@@ -1,6 +1,7 @@
 """`bertcap.compare`: the paired difference between two systems, runs or arms."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,7 +64,7 @@ def compare(
 
     A side is one system in any form that `score` takes; a list of them, one for each seed; or an arm of a study,
     written `results/flickr8k:bert`. Without `references`, both must be runs or arms, whose recorded scores are used.
-    Sides with equally many runs are paired in order.
+    Sides with equally many runs are paired in order. With `subset`, only the items that all of them caption count.
     """
     if metric not in ITEM_MEANS:
         raise InputError(f"compare takes a metric that is a mean over items ({', '.join(ITEM_MEANS)}), not {metric!r}")
@@ -121,7 +122,21 @@ def _scored(systems: list[Given], references: Given, metric: str, tokenizer: str
     if isinstance(references, str | os.PathLike):
         references = read_captions(references)  # once for all systems
     pairs = [joined(as_candidates(system), references, subset) for system in systems]
-    scorer = Scorer(pairs[0][1], metrics=[metric], tokenizer=tokenizer)
+    captions, truth = [found for found, _ in pairs], pairs[0][1]
+    if subset:
+        captions = _on_shared_items(captions)
+        truth = {item: texts for item, texts in truth.items() if item in captions[0]}
+    scorer = Scorer(truth, metrics=[metric], tokenizer=tokenizer)
     if reason := scorer.unavailable.get(metric) or scorer.weightless:
         raise InputError(reason)
-    return np.array([scores.items[metric] for scores in scorer.score([found for found, _ in pairs])])
+    return np.array([scores.items[metric] for scores in scorer.score(captions)])
+
+
+def _on_shared_items(captions: list[dict[Any, str]]) -> list[dict[Any, str]]:
+    shared = set(captions[0]).intersection(*captions)
+    if not shared:
+        first, last = listing(list(captions[0]), 2), listing(list(captions[-1]), 2)
+        raise InputError(f"the two sides have no item in common: one has {first}, and the other {last}")
+    if left_out := len(set().union(*captions) - shared):
+        warnings.warn(f"{left_out:,} items are left out, since not every system has a caption for them", stacklevel=4)
+    return [{item: text for item, text in found.items() if item in shared} for found in captions]
