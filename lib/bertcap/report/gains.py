@@ -37,7 +37,7 @@ def _panel(axes: Axes, points: list[Evidence], markers: dict[str, str]) -> None:
     lines: dict[tuple[str, str, str], list[tuple[float, float]]] = {}
     for one in points:
         together, arm = [other for other in points if other.captions == one.captions], one.finding.arms[0]
-        x, y = one.captions * 1.13 ** (together.index(one) - (len(together) - 1) / 2), one.finding.by_seed.mean()
+        x, y = one.captions * 1.13 ** (together.index(one) - (len(together) - 1) / 2), float(one.finding.by_seed.mean())
         colour = COLOURS[arm.modality]
         assert one.finding.difference
         low, high = one.finding.difference.interval
