@@ -157,6 +157,7 @@ def clone(tmp_path, monkeypatch):
         (folder / "bin").mkdir(parents=True, exist_ok=True)
         (folder / "bin/python").touch()
 
+    monkeypatch.delenv(module.INSIDE, raising=False)  # set where run_all.py itself started these tests
     monkeypatch.setattr(module.subprocess, "call", call)
     monkeypatch.setattr(module.shutil, "which", lambda name: name if name == "conda" else None)
     monkeypatch.setattr(module, "lacking", lambda: ["torch"])
