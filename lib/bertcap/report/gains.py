@@ -27,9 +27,13 @@ def _name(one: Evidence, points: list[Evidence]) -> str:
     return f"{model} ({one.study.name})" if len(studies) > 1 else model
 
 
-def _label(axes: Axes, text: str, x: float, y: float, above: bool, colour: str, upright: bool) -> None:
-    place: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "va": "bottom" if above else "top"}
-    axes.annotate(text, (x, y), (0, 4 if above else -4), fontsize=8, color=colour, rotation=90 * upright, **place)
+def _label(axes: Axes, one: Evidence, text: str, x: float, upright: bool) -> None:
+    """At the end of the interval that is further from zero, so that the zero line does not cross it."""
+    assert one.finding.difference
+    low, high = one.finding.difference.interval
+    y, shift, side = (high, 4, "bottom") if one.finding.by_seed.mean() > 0 else (low, -4, "top")
+    place: dict[str, Any] = {"xytext": (0, shift), "textcoords": "offset points", "ha": "center", "va": side}
+    axes.annotate(text, (x, y), fontsize=8, color=COLOURS[one.finding.modality], rotation=90 * upright, **place)
 
 
 def _panel(axes: Axes, points: list[Evidence], markers: dict[str, str]) -> None:
@@ -37,7 +41,7 @@ def _panel(axes: Axes, points: list[Evidence], markers: dict[str, str]) -> None:
     lines: dict[tuple[str, str, str], list[tuple[float, float]]] = {}
     for one in points:
         together, arm = [other for other in points if other.captions == one.captions], one.finding.arms[0]
-        x, y = one.captions * 1.13 ** (together.index(one) - (len(together) - 1) / 2), float(one.finding.by_seed.mean())
+        x, y = one.captions * 1.13 ** (together.index(one) - (len(together) - 1) / 2), one.finding.by_seed.mean()
         colour = COLOURS[arm.modality]
         assert one.finding.difference
         low, high = one.finding.difference.interval
@@ -45,7 +49,7 @@ def _panel(axes: Axes, points: list[Evidence], markers: dict[str, str]) -> None:
         axes.plot(x, y, markers[_data(one)], color=colour, mfc=colour if one.tuned else "white", zorder=3)
         line = lines.setdefault((one.study.name, arm.model, colour), [])
         if not line:
-            _label(axes, _name(one, points), x, high if y > 0 else low, y > 0, colour, upright=len(together) > 1)
+            _label(axes, one, _name(one, points), x, upright=len(together) > 1)
         line.append((x, y))
     for (*_, colour), line in lines.items():
         axes.plot(*np.transpose(sorted(line)), color=colour, linewidth=0.8, alpha=0.6)
