@@ -8,17 +8,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import psutil
-import torch
 
-from bertcap import build_model, score
+from bertcap import score
 from bertcap.augmentation.table import augment_corpus
 from bertcap.config import presets
 from bertcap.config.settings import Augment, Train
-from bertcap.training.batches import CaptionSet
-from bertcap.training.losses import Reward, cross_entropy
+from bertcap.training.losses import Reward
 from workload import Workload, print_table
 
 Job = Callable[[Workload, int, Path], Callable[[], object]]  # sets the work up, and returns the part to time
@@ -43,29 +40,10 @@ def scoring(work: Workload, count: int, folder: Path) -> Callable[[], object]:
     return lambda: score({n: references[(n + n % 2) % count][0] for n in references}, references)
 
 
-def epoch_of(captions: CaptionSet, words: int) -> Callable[[], None]:
-    model = build_model("m2", vocab_size=words, width=32, heads=2, encoder_layers=1, decoder_layers=1)
-    optimiser = torch.optim.Adam(model.parameters(), fused=True)
-
-    def epoch() -> None:
-        for batch in captions.batches(captions.epoch(10, np.random.default_rng(0)), torch.device("cpu")):
-            optimiser.zero_grad()
-            cross_entropy(model, batch)[0].backward()
-            optimiser.step()
-
-    return epoch
-
-
-def training(work: Workload, count: int, folder: Path) -> Callable[[], object]:
-    vocabulary = work.words(500)
-    return epoch_of(work.caption_set(count, (50, 2048), vocabulary, Train(), folder), len(vocabulary))
-
-
 JOBS: list[tuple[str, Job, int]] = [
     ("Augmenting with BERT_tiny, captions", augmenting, 56_700),
     ("Building the reward, captions", rewarding, 56_700),
     ("Scoring, items", scoring, 5_000),
-    ("An epoch of a small M2, photos (0.4 MB of features each)", training, 3_000),
 ]
 
 

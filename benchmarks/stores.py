@@ -3,21 +3,37 @@
 import os
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import psutil
+import torch
 
+from bertcap import build_model
 from bertcap.config.settings import Train
 from bertcap.data.store import FeatureStore
-from growth import epoch_of
+from bertcap.training.batches import CaptionSet
+from bertcap.training.losses import cross_entropy
 from workload import Workload, print_table
 
 STORES = [(3_000, False), (30_000, False), (30_000, True)]  # photos, and whether they are in half precision
 STATES = [("on disk, without reading ahead", True, False), ("on disk", True, True), ("in memory", False, True)]
+
+
+def epoch_of(captions: CaptionSet, words: int) -> Callable[[], None]:
+    model = build_model("m2", vocab_size=words, width=32, heads=2, encoder_layers=1, decoder_layers=1)
+    optimiser = torch.optim.Adam(model.parameters(), fused=True)
+
+    def epoch() -> None:
+        for batch in captions.batches(captions.epoch(10, np.random.default_rng(0)), torch.device("cpu")):
+            optimiser.zero_grad()
+            cross_entropy(model, batch)[0].backward()
+            optimiser.step()
+
+    return epoch
 
 
 def evict(store: FeatureStore) -> None:
