@@ -1,7 +1,9 @@
 """The captioners that ship with bertcap, and the tour's controls."""
 
 import csv
+import itertools
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from bertcap.config.locations import SHIPPED
 from bertcap.data import samples
 from bertcap.data.soundscapes import ESC10_NAMES, PHRASES
 from bertcap.report import widgets
+from bertcap.system import progress
 from toys import TINY_BERT, serving
 
 NAMES = ["flickr8k-photos", "esc10-sounds"]
@@ -71,3 +74,19 @@ def test_uploads_are_captioned_or_named_with_the_cause(tmp_path, monkeypatch):
     assert "upload-" not in shown.value
     typed.value = str(tmp_path / "long.wav")
     assert "esc10-sounds:" in shown.value
+
+
+def test_the_old_answer_gives_way_to_a_sign_of_work():
+    controls, shown = widgets.augmenter(TINY_BERT).children
+    seen = []
+    shown.observe(lambda change: seen.append(change.new), "value")
+    controls.children[0].value = "A cat sleeps on the mat."
+    assert [("Working…" in html, "sleeps" in html) for html in seen] == [(True, False), (False, True)]
+
+
+@pytest.mark.parametrize(("count", "line"), [(2, ""), (3, "slow: 3 of 3\n")])
+def test_only_work_of_several_steps_leaves_a_line_of_progress(count, line, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv(progress.PROGRESS_FILE, str(tmp_path / "line"))
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+    assert sum(map(len, progress.batches_of(range(count), 2, "slow"))) == count
+    assert capsys.readouterr().out == line

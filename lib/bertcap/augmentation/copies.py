@@ -105,7 +105,7 @@ def make_copies(
     with Progress("augmenting") as progress:
         for number, (text, copies) in enumerate(zip(texts, made, strict=True), 1):
             yield [Copy(text)] * first + copies
-            progress.show(f"{number:,} of {len(texts):,} captions")
+            progress.show(f"{number:,} of {len(texts):,} captions", last=number == len(texts))
 
 
 def replacer_for(

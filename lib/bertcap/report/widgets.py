@@ -29,6 +29,11 @@ RULES = {
     "the library's: a fixed count, never the same word": {"selection": "count", "draw": "top_k"},
     "the paper's: each word by chance, any word back": {"selection": "independent", "draw": "full"},
 }
+NARROW = "<style>@media (max-width:600px) { .beside td { display:block } .beside audio { width:60vw } }</style>"
+
+
+def _problem(text: str) -> str:
+    return f'<p style="color:#D55E00">{escape(text)}</p>'
 
 
 def _live(controls: list[Any], render: Callable[[], str], beside: list[Any] | None = None) -> Any:
@@ -36,14 +41,17 @@ def _live(controls: list[Any], render: Callable[[], str], beside: list[Any] | No
     shown = widgets.HTML()
 
     def update(_change: Any = None) -> None:
-        shown.layout.visibility = "hidden"
+        shown.value = f'<p style="position:absolute">Working…</p><div style="visibility:hidden">{shown.value}</div>'
+        answer = _problem("That failed. View ▸ Show Log Console gives the cause.")
         try:
-            shown.value = render()
+            answer = render() + NARROW
         except InputError as error:
-            shown.value = f'<p style="color:#D55E00">{escape(str(error))}</p>'
+            answer = _problem(str(error))
         finally:
-            shown.layout.visibility = "visible"
+            shown.value = answer
 
+    for control in [*controls, *(beside or [])]:
+        control.layout.max_width = "98%"
     for control in controls:
         control.observe(update, "value")
     update()

@@ -32,9 +32,10 @@ class Progress:
             if self.file:
                 print(self.line)
 
-    def show(self, status: str, *, now: bool = False) -> None:
+    def show(self, status: str, *, now: bool = False, last: bool = False) -> None:
+        """The `last` status only finishes a line that is there, so work of one step leaves none."""
         self.line = f"{self.title}: {status}"
-        if now or time.monotonic() - self.shown_at > 0.5:
+        if now or (not last and time.monotonic() - self.shown_at > 0.5):
             self.draw()
 
     def _write(self, line: str) -> None:
@@ -61,4 +62,5 @@ def batches_of(values: Sequence[T], size: int, title: str) -> Iterator[Sequence[
     with Progress(title) as progress:
         for start in range(0, len(values), size):
             yield values[start : start + size]
-            progress.show(f"{min(start + size, len(values)):,} of {len(values):,}")
+            done = min(start + size, len(values))
+            progress.show(f"{done:,} of {len(values):,}", last=done == len(values))
