@@ -112,8 +112,8 @@ def test_each_arm_runs_with_the_best_of_its_search(finished):
 
 def test_the_report_shows_the_search_and_the_sweep(finished):
     report = (finished / OUT / "README.md").read_text()
-    assert "the best train.updates is the highest that was tried" in report
-    assert "the file of copies for mine@12" in report
+    assert "the best number of updates was the highest that was tried" in report
+    assert "Copies from copies.csv; 12 items” was made" in report
     assert "(figures/audio_sweep.png)" in report
     assert "audio_by_decoder" not in report  # its runs are validated once
     assert r"1\. Noise beats none (12 items)" in report

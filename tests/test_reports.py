@@ -18,10 +18,11 @@ from bertcap.analysis.claims import judge
 from bertcap.analysis.questions import evidence_in
 from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME
-from bertcap.report import answer, curves, tables, verdicts
+from bertcap.report import answer, curves, style, tables, verdicts
 from bertcap.report.formats import Table
 from bertcap.report.gains import gains
 from bertcap.report.markup import markdown_text
+from bertcap.report.writer import Writer
 from bertcap.study import starter
 from bertcap.study.front_page import update_front_page
 
@@ -146,3 +147,14 @@ def test_variants_that_share_a_warm_start_are_named_by_what_differs():
     for arm in study.all_arms:
         arm.train["init"] = "flickr8k-photos"
     assert "Compared with M2 without augmentation," in answer.verdict_blocks(judge(study))[0].plain
+
+
+@pytest.mark.parametrize(("name", "different"), [("flickr8k_m2", 1), ("flickr8k", 3)])
+def test_curves_of_the_same_variants_are_all_saved_but_shown_once(name, different, tmp_path, monkeypatch):
+    study, shown = Results(HOME / "results" / name), []
+    monkeypatch.setattr(style, "display", lambda *_, metadata, **__: shown.append(metadata["figure"]))
+    write = Writer(study, tmp_path)
+    for draw in (curves.by_p, curves.by_method, curves.by_d):
+        write.figure(draw.__name__, draw(study))
+    assert shown == ["by_p", "by_method", "by_d"][:different]
+    assert len(list(tmp_path.glob("figures/*.png"))) == 3

@@ -79,6 +79,7 @@ def compare(
     labels = [arm.title(model=not one_model or plain, augmentation=not plain, qualified=False) for arm in arms]
     band = "; bands span the seeds" if any(len(arm.runs) > 1 for arm in arms) else ""
     scst = any(arm.phases("scst") for arm in arms)
+    figure.set_label(str((sorted((arm.modality, arm.name) for arm in arms), panels)))  # equal where the curves are
     return _finish(figure, f"{title}: {results.stamp(arms[0].modality)}{band}", lines, labels, scst)
 
 

@@ -50,13 +50,17 @@ def png(figure: Figure) -> bytes:
     return picture.getvalue()
 
 
+def save(figure: Figure, path: Path) -> bytes:
+    """Write it as .png and .svg, and return the former."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.with_suffix(".png").write_bytes(picture := png(figure))
+    figure.savefig(path.with_suffix(".svg"), metadata={"Date": None, "Creator": None})
+    return picture
+
+
 def show(figure: Figure, save_as: Path | None = None) -> None:
-    """Display the figure; with `save_as`, also write it there as .png and .svg."""
-    picture = png(figure)
-    if save_as:
-        save_as.parent.mkdir(parents=True, exist_ok=True)
-        save_as.with_suffix(".png").write_bytes(picture)
-        figure.savefig(save_as.with_suffix(".svg"), metadata={"Date": None, "Creator": None})
+    """Display the figure; with `save_as`, also `save` it there."""
+    picture = save(figure, save_as) if save_as else png(figure)
     bundle = {"image/png": picture, "text/plain": figure.get_suptitle() or "<figure>"}
     metadata = {"image/png": {"width": round(90 * figure.get_figwidth())}}
     display(bundle, raw=True, metadata=metadata | ({"figure": save_as.name} if save_as else {}))

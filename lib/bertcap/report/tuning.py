@@ -1,6 +1,7 @@
 """The searches, the warnings on how the arms were trained, and the seeds that the open claims would take."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -14,6 +15,14 @@ from bertcap.report.formats import Table
 from bertcap.report.wording import claim_label, sources
 
 AIMS = {"margin": "the margin", "published": "the paper's", "observed": "as seen here"}
+SETTINGS = {
+    "train.updates": "number of updates",
+    "train.epochs": "number of epochs",
+    "train.lr": "learning rate",
+    "augment.p": "share of replaced words",
+    "augment.d": "number of copies",
+    "model.dropout": "dropout",
+}
 CONSEQUENCES = {
     "under-trained": "it was still improving when it stopped, so a rival can seem better just by training longer",
     "over-trained": "it had begun to memorise its captions, so a rival can seem better just by learning more slowly",
@@ -65,6 +74,10 @@ def warnings(results: Results) -> list[str]:
     return [f"Warning: {sentence[0].lower()}{sentence[1:]}" for sentence in doubts(results)]
 
 
+def _names(arms: Iterable[Arm]) -> str:
+    return " and ".join(f"“{arm.title()}”" for arm in arms)
+
+
 def doubts(results: Results) -> list[str]:
     """Where a difference may come from how long or how hard an arm was trained, and not from its method."""
     sentences = []
@@ -74,17 +87,20 @@ def doubts(results: Results) -> list[str]:
             for edge in edges(arm).items():
                 at_edge.setdefault(edge, []).append(arm)
         for (key, side), arms in at_edge.items():
-            names = ", ".join(arm.name for arm in arms)
-            sentences.append(f"For {names}, the best {key} is the {side} that was tried. Widen the search.")
+            whose = "every variant" if len(arms) == len(results.arms(modality)) > 1 else _names(arms)
+            setting = SETTINGS.get(key, f"value of {key}")
+            sentences.append(
+                f"For {whose}, the best {setting} was the {side} that was tried, so a wider search might do better."
+            )
         doubtful = doubtful_baselines(results, modality)
         for state, consequence in CONSEQUENCES.items():
-            if names := ", ".join(f"“{arm.title()}”" for arm in doubtful if doubtful[arm] == state):
+            if names := _names(arm for arm in doubtful if doubtful[arm] == state):
                 sentences.append(f"A baseline looks {state} ({names}): {consequence}.")
         limited = (a for a in results.arms(modality) if a.method == "file" and a.train["keep_captions"])
-        if names := ", ".join(arm.name for arm in limited if results.has_more_captions(arm)):
+        if names := _names(filter(results.has_more_captions, limited)):
             sentences.append(
                 f"The study withholds some human captions. If the file of copies for {names} was made from "
-                "those too, it gives that arm what the others lack."
+                "those too, it gives that variant what the others lack."
             )
     return sentences
 

@@ -56,10 +56,14 @@ class Writer:
         self.noted.update(table.notes)
 
     def figure(self, name: str, figure: Figure | None, otherwise: str = "") -> None:
-        if figure:
-            style.show(figure, self.folder / "figures" / name)
-        else:
+        """Every figure is saved. The page leaves out one whose label says that it plots what an earlier one did."""
+        if not figure:
             style.say(otherwise, absent=True)
+        elif (content := figure.get_label() or name) in self.shown:
+            style.save(figure, self.folder / "figures" / name)
+        else:
+            style.show(figure, self.folder / "figures" / name)
+            self.shown.add(content)
 
     def verdicts(self) -> None:
         """The saved table also carries the study's note, which stands above it on the page."""
