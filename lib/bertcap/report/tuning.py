@@ -75,7 +75,7 @@ def warnings(results: Results) -> list[str]:
 
 
 def _names(arms: Iterable[Arm]) -> str:
-    return " and ".join(f"“{arm.title()}”" for arm in arms)
+    return ", ".join(f"“{arm.title()}”" for arm in arms)
 
 
 def doubts(results: Results) -> list[str]:

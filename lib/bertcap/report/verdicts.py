@@ -119,12 +119,15 @@ def _notes(results: Results, findings: list[Finding]) -> list[str]:
     measures = grouped([MEASURES.get(finding.claim.measure) for finding in findings])
     notes = ["Differences are in test CIDEr × 100" + "".join(f"; for {n}, in {m}" for m, n in measures.items()) + "."]
     if any(finding.p for finding in findings):
+        corrected = (
+            f" after Holm's correction over {_tests(findings)} claims, so a claim can be inconclusive although its "
+            "own interval excludes zero"
+        )
         notes.append(
-            "Intervals are paired, and allow for other seeds and other items. A verdict needs p ≤ "
-            f"{ALPHA} after Holm's correction over {_tests(findings)} claims, so a claim "
-            "can be inconclusive although its own interval excludes zero. Detectable: the true difference (beyond "
-            "the claim's bound, if it has one) that would have had a verdict four times in five. Inconclusive does "
-            "not mean that there is no effect."
+            f"Intervals are paired, and allow for other seeds and other items. A verdict needs p ≤ {ALPHA}"
+            f"{corrected * (_tests(findings) > 1)}. Detectable: the true difference "
+            "(beyond the claim's bound, if it has one) that would have had a verdict four times in five. Inconclusive "
+            "does not mean that there is no effect."
         )
     if partial := [f.name for f in findings if any(len(arm.runs) > len(f.by_seed) > 0 for arm in f.arms)]:
         notes.append(
