@@ -18,7 +18,7 @@ from bertcap.analysis.claims import judge
 from bertcap.analysis.questions import evidence_in
 from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME
-from bertcap.report import answer, curves, style, tables, verdicts
+from bertcap.report import answer, curves, departures, style, tables, verdicts
 from bertcap.report.formats import Table
 from bertcap.report.gains import gains
 from bertcap.report.markup import markdown_text
@@ -158,3 +158,19 @@ def test_curves_of_the_same_variants_are_all_saved_but_shown_once(name, differen
         write.figure(draw.__name__, draw(study))
     assert shown == ["by_p", "by_method", "by_d"][:different]
     assert len(list(tmp_path.glob("figures/*.png"))) == 3
+
+
+def test_a_sweep_under_way_names_its_rows_and_schedules_in_words_and_counts_its_seeds():
+    study = Results(HOME / "results/audiocaps_labels")
+    arm = next(arm for arm in study.all_arms if arm.name == "bert_words@2000")
+    arm.runs = {0: arm.runs[0]}
+    findings = judge(study)
+    assert (
+        "No verdict on 2 (2,000 items), 3 (2,000 items): 1 of 16 seeds have run."
+        in verdicts.table(study, findings).notes
+    )
+    assert str(answer.verdict_blocks(findings[:1] + findings[3:4])[-1].plain).endswith(
+        "So far, 1 of 16 seeds have run."
+    )
+    lengths = departures.setting(study, "audio").cells.set_index("").loc["epochs", "this study"]
+    assert "1,600 updates of cross-entropy (“BERT_tiny; 2,000 items”)" in lengths

@@ -124,6 +124,8 @@ def _in_brief(finding: Finding) -> str:
         and len({arm.recipe[1] * (arm.method != "none") for arm in finding.arms}) > 1
     ):
         text += " An epoch with copies holds more updates, so this does not mean less work."
+    if finding.why_not and any(len(arm.runs) < len(arm.seeds) for arm in finding.arms):
+        text += f" So far, {finding.why_not}."
     return text + _remarks(finding)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from bertcap.analysis.results import Results
+from bertcap.analysis.schedules import LENGTHS
 from bertcap.config import presets
 from bertcap.report.formats import Table
 
@@ -49,7 +50,8 @@ def setting(results: Results, modality: str) -> Table | None:
         scst = f" + {arm.train['scst_epochs']} self-critical" if arm.train["scst_epochs"] else ""
         length = f"{arm.train['updates']:,} updates of" if arm.train["updates"] else arm.train["epochs"]
         models = schedules.setdefault(f"{length} cross-entropy{scst}", [])
-        models.append(presets.LABELS.get(arm.model, arm.model))
+        searched = LENGTHS.intersection(arm.searched)  # then one model can have several lengths
+        models.append(f"“{arm.title()}”" if searched else presets.LABELS.get(arm.model, arm.model))
     rules = {"count": "a fixed count of words", "independent": "each word independently"}
     consensus = {"beam": "", "consensus": ", with consensus decoding"}
     ours = {

@@ -11,7 +11,7 @@ from bertcap.analysis.study_tables import numbers, verdict_rows
 from bertcap.report.answer import verdict_blocks
 from bertcap.report.forest import forest as forest
 from bertcap.report.formats import Table
-from bertcap.report.wording import claim_label, estimate, signed, sources
+from bertcap.report.wording import claim_label, estimate, row_name, signed, sources
 
 MEASURES = {
     "validation_by_epoch": "the mean validation CIDEr over the cross-entropy epochs",
@@ -114,7 +114,7 @@ def _side_by_side(
 def _notes(results: Results, findings: list[Finding]) -> list[str]:
     def grouped(texts: list[str | None]) -> dict[str, str]:
         pairs = list(zip(findings, texts, strict=True))
-        return {text: ", ".join(f.name for f, own in pairs if own == text) for text in filter(None, texts)}
+        return {text: ", ".join(row_name(f) for f, own in pairs if own == text) for text in filter(None, texts)}
 
     measures = grouped([MEASURES.get(finding.claim.measure) for finding in findings])
     notes = ["Differences are in test CIDEr × 100" + "".join(f"; for {n}, in {m}" for m, n in measures.items()) + "."]
@@ -129,7 +129,7 @@ def _notes(results: Results, findings: list[Finding]) -> list[str]:
             "(beyond the claim's bound, if it has one) that would have had a verdict four times in five. Inconclusive "
             "does not mean that there is no effect."
         )
-    if partial := [f.name for f in findings if any(len(arm.runs) > len(f.by_seed) > 0 for arm in f.arms)]:
+    if partial := [row_name(f) for f in findings if any(len(arm.runs) > len(f.by_seed) > 0 for arm in f.arms)]:
         notes.append(
             f"For {', '.join(partial)}, only the seeds that all the claim's variants have are used, so the difference "
             "is not that between their means in the tables of scores."
@@ -142,7 +142,7 @@ def _notes(results: Results, findings: list[Finding]) -> list[str]:
         notes.append("Paper: the published difference, on the paper's own data and models.")
     if tested := [finding for finding in findings if finding.published_effect]:
         notes[-1] += " Whether it is ruled out in this setting is a test of its own, corrected over such tests."
-        if late := [finding.name for finding in tested if finding.came_late("paper")]:
+        if late := [row_name(finding) for finding in tested if finding.came_late("paper")]:
             notes[-1] += f" It was added after the runs{'' if len(late) == len(tested) else ' for ' + ', '.join(late)}."
     if any(finding.came_late() for finding in findings):
         notes.append(

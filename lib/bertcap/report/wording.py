@@ -8,17 +8,27 @@ def signed(value: float) -> str:
     return f"{round(value, 1) + 0.0:+.1f}".replace("-", "−")
 
 
+def _at(finding: Finding) -> str:
+    point = min(finding.arms, key=lambda arm: arm.amount).qualifier if finding.claim.at and finding.arms else ""
+    return f" ({point})" * bool(point)
+
+
+def _number(finding: Finding) -> str:
+    return finding.name.rpartition("@")[0] if finding.claim.at and finding.arms else finding.name
+
+
 def says(finding: Finding) -> str:
     """The claim in words; in a sweep, with its point."""
-    if not (finding.claim.at and finding.arms):
-        return finding.claim.says
-    point = min(finding.arms, key=lambda arm: arm.amount).qualifier
-    return finding.claim.says + f" ({point})" * bool(point)
+    return finding.claim.says + _at(finding)
 
 
 def claim_label(finding: Finding) -> str:
-    number = finding.name.rpartition("@")[0] if finding.claim.at and finding.arms else finding.name
-    return f"{number}. {says(finding)}"
+    return f"{_number(finding)}. {says(finding)}"
+
+
+def row_name(finding: Finding) -> str:
+    """How a note under a table points to the row with that `claim_label`."""
+    return _number(finding) + _at(finding)
 
 
 def estimate(finding: Finding) -> str:
