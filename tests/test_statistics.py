@@ -263,6 +263,15 @@ def test_a_claim_is_late_only_if_every_one_of_its_arms_was_scored_without_it(arm
     assert withdrawn(SimpleNamespace(all_arms=arms, claims={"image": {"1": with_margin.claim}})) == ["other words"]
 
 
+@pytest.mark.parametrize("second", [{}, None, {"primary": False}, {"margin": 2}])
+def test_removing_or_changing_a_planned_claim_leaves_the_correction_as_it_was(arms, second):
+    first, other = ({"says": name, "arm": name, "over": "low"} for name in ("high", "same"))
+    for one in arms:
+        one.planned = [claim for claim in (first, other) if one.name in (claim["arm"], claim["over"])]
+    found = judged(arms, Claim(**first), *([] if second is None else [Claim(**other | second)]))[0]
+    assert (found.family, found.adjusted_p) == (2, pytest.approx(2 * found.p))
+
+
 TRUTHS = {  # six claims' true differences, in margins
     "none": [0] * 6,
     "at the margin": [1, -1] * 3,

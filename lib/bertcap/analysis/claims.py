@@ -32,6 +32,7 @@ class Finding:
     paper_p: float | None = None  # of the test that it equals the published one
     adjusted_paper_p: float | None = None
     differences: np.ndarray | None = None  # (seeds, items)
+    family: int = 0  # the claims that its test is corrected for, itself included
 
     @property
     def null(self) -> float:
@@ -81,11 +82,16 @@ def _substance(claim: Claim, also: tuple[str, ...] = ()) -> str:
     return claim.model_dump_json(include={"arm", "over", "measure", "less_than", "margin", "primary", *also})
 
 
-def withdrawn(results: Results) -> list[str]:
-    """What the primary claims said that stood before the runs, and have been changed or removed since."""
+def _withdrawn(results: Results) -> list[Claim]:
     standing = {(m, _substance(claim)) for m, claims in results.claims.items() for claim in claims.values()}
     earlier = [(arm.modality, Claim(**claim)) for arm in results.all_arms for claim in arm.planned or []]
-    return list(dict.fromkeys(c.says for m, c in earlier if c.primary and (m, _substance(c)) not in standing))
+    planned = {(m, _substance(claim)): claim for m, claim in earlier if claim.primary}
+    return [claim for key, claim in planned.items() if key not in standing]
+
+
+def withdrawn(results: Results) -> list[str]:
+    """What the primary claims said that stood before the runs, and have been changed or removed since."""
+    return list(dict.fromkeys(claim.says for claim in _withdrawn(results)))
 
 
 def judge(results: Results) -> list[Finding]:
@@ -94,18 +100,22 @@ def judge(results: Results) -> list[Finding]:
         for modality, claims in results.claims.items()
         for name, claim in claims.items()
     ]
-    _test_claims([finding for finding in findings if finding.counts and finding.claim.primary])
+    family = [finding for finding in findings if finding.counts and finding.claim.primary]
+    # Removing a claim must not make another's verdict easier. One that was changed has its place taken by the new one.
+    _test_claims(family, max(0, len(_withdrawn(results)) - sum(finding.came_late() for finding in family)))
     _test_published([finding for finding in findings if finding.counts and finding.claim.paper is not None])
     return findings
 
 
-def _test_claims(family: list[Finding]) -> None:
+def _test_claims(family: list[Finding], removed: int) -> None:
     """A claim with a margin has two tests, of which only one can have a true null."""
-    tests: dict[tuple[int, str], float] = {}
+    size = len(family) + removed
+    tests = {(number, "null"): 1.0 for number in range(len(family), size)}
     for number, finding in enumerate(family):
+        finding.family = size
         if finding.difference and not finding.why_not:
             finding.p = finding.difference.p_value(finding.null)
-            finding.detectable = finding.difference.detectable(ALPHA / len(family))
+            finding.detectable = finding.difference.detectable(ALPHA / size)
             if finding.claim.margin:
                 tests[number, "within"] = finding.difference.p_within(finding.claim.margin)
         tests[number, "null"] = finding.p or 1.0

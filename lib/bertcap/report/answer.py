@@ -60,7 +60,7 @@ def verdict_blocks(findings: list[Finding]) -> list[Block]:
     if not (tested := [finding for finding in scored if finding.claim.primary] or scored[:1]):
         return [Block("paragraph", "No claim has a verdict yet.")]
     main, *others = tested
-    blocks = [Block("paragraph", _in_full(main, findings), f"{says(main)}? {_answer(main)}")]
+    blocks = [Block("paragraph", _in_full(main), f"{says(main)}? {_answer(main)}")]
     undecided = [finding for finding in others if finding.outcome in ("inconclusive", "no verdict")]
     listed = [f for f in others if f not in undecided] + undecided * (len(undecided) <= MOST_OPEN)
     blocks += [Block("point", _in_brief(finding), LEADS[finding.outcome]) for finding in listed]
@@ -98,7 +98,7 @@ def _named(arm: Arm, rival: Arm) -> str:
     return model if arm.method == rival.method else f"{model} {COPIES[arm.method]}"
 
 
-def _in_full(finding: Finding, findings: list[Finding]) -> str:
+def _in_full(finding: Finding) -> str:
     cut = len(finding.claim.arm)
     ours, theirs = (
         ("the mean of " * (len(side) > 1)) + " and ".join(_named(arm, other[0]) for arm in side)
@@ -108,8 +108,7 @@ def _in_full(finding: Finding, findings: list[Finding]) -> str:
     text = f"Compared with {theirs}, {ours} scored {in_words(finding)}{during}, "
     text += f"over {counted(len(finding.by_seed), 'seed')}."
     if finding.lost_to_correction:
-        tests = sum(other.counts and other.claim.primary for other in findings)
-        text += f" That is not certain, since among {tests} claims one such result can be chance."
+        text += f" That is not certain, since among {finding.family} claims one such result can be chance."
     elif finding.outcome == "inconclusive":
         text += " The true difference could lie on either side."
     elif finding.why_not:

@@ -27,10 +27,6 @@ def summary(findings: list[Finding]) -> list[str]:
     return [block.plain for block in verdict_blocks(findings)]
 
 
-def _tests(findings: list[Finding]) -> int:
-    return sum(finding.counts and finding.claim.primary for finding in findings)
-
-
 def _edit_rates(finding: Finding) -> str:
     rates = [arm.edits["edit_rate"] if arm.edits else 0 for arm in finding.arms]
     shown = len(rates) == 2 and len(finding.by_seed) and None not in rates and any(rates)
@@ -119,13 +115,14 @@ def _notes(results: Results, findings: list[Finding]) -> list[str]:
     measures = grouped([MEASURES.get(finding.claim.measure) for finding in findings])
     notes = ["Differences are in test CIDEr × 100" + "".join(f"; for {n}, in {m}" for m, n in measures.items()) + "."]
     if any(finding.p for finding in findings):
+        tests = max(finding.family for finding in findings)
         corrected = (
-            f" after Holm's correction over {_tests(findings)} claims, so a claim can be inconclusive although its "
+            f" after Holm's correction over {tests} claims, so a claim can be inconclusive although its "
             "own interval excludes zero"
         )
         notes.append(
             f"Intervals are paired, and allow for other seeds and other items. A verdict needs p ≤ {ALPHA}"
-            f"{corrected * (_tests(findings) > 1)}. Detectable: the true difference "
+            f"{corrected * (tests > 1)}. Detectable: the true difference "
             "(beyond the claim's bound, if it has one) that would have had a verdict four times in five. Inconclusive "
             "does not mean that there is no effect."
         )
@@ -150,4 +147,5 @@ def _notes(results: Results, findings: list[Finding]) -> list[str]:
         )
     if gone := withdrawn(results):
         notes.append(f"Planned before the runs, and since changed or removed: {'; '.join(gone)}.")
+        notes[-1] += " A removed claim still counts in the correction."
     return notes + [f"No verdict on {n}: {why}." for why, n in grouped([f.why_not for f in findings]).items()]
