@@ -88,3 +88,9 @@ def test_a_study_starts_from_the_shipped_captioner_of_sounds(tmp_path, monkeypat
     warm, start = map(load_captioner, [make_plan(Request(Path("s.yml"))).runs[0].train.folder, "esc10-sounds"])
     assert len(warm.vocabulary) > len(start.vocabulary)
     torch.testing.assert_close(warm.model.decoder.layers.state_dict(), start.model.decoder.layers.state_dict())
+
+
+def test_whoever_may_read_a_runs_other_files_may_read_its_weights(tmp_path):
+    save_weights(torch.nn.Linear(2, 2), tmp_path / "xe.safetensors")
+    (tmp_path / "training.json").touch()
+    assert (tmp_path / "xe.safetensors").stat().st_mode == (tmp_path / "training.json").stat().st_mode

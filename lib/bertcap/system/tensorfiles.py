@@ -24,11 +24,14 @@ class Damaged(InputError):
 def save_tensors(path: Path, groups: dict[str, Tensors], notes: dict[str, Any] | None = None) -> None:
     flat = {f"{group}/{name}": x.detach().cpu().contiguous() for group, xs in groups.items() for name, x in xs.items()}
     with replacing(path) as temporary:
+        temporary.touch()
+        mode = temporary.stat().st_mode  # as the umask has it; safetensors would let only the owner read the file
         try:
             save_file(flat, temporary, {"bertcap": json.dumps({"format": FORMATS["checkpoint"], "notes": notes})})
         except SafetensorError as error:
             code = errno.ENOSPC if "space" in str(error) else errno.EIO
             raise OSError(code, f"{path} could not be written ({error})") from None
+        temporary.chmod(mode)
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensors], dict[str, Any]]:
