@@ -18,7 +18,7 @@ from bertcap.analysis.claims import judge
 from bertcap.analysis.questions import evidence_in
 from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME
-from bertcap.report import answer, curves, departures, style, tables, verdicts
+from bertcap.report import answer, curves, departures, style, tables, tuning, verdicts
 from bertcap.report.formats import Table
 from bertcap.report.gains import gains
 from bertcap.report.markup import markdown_text
@@ -174,3 +174,13 @@ def test_a_sweep_under_way_names_its_rows_and_schedules_in_words_and_counts_its_
     )
     lengths = departures.setting(study, "audio").cells.set_index("").loc["epochs", "this study"]
     assert "1,600 updates of cross-entropy (“BERT_tiny; 2,000 items”)" in lengths
+    search = tuning.search_table(study, "audio").cells.set_index("variant")
+    assert search.loc["BERT_tiny, random; 2,000 items", "updates 3,200"] == "* 59.2"
+
+
+def test_a_model_with_two_schedules_has_its_variants_named():
+    lengths = (
+        departures.setting(Results(HOME / "results/esc10"), "audio").cells.set_index("").loc["epochs", "this study"]
+    )
+    short = next(part for part in lengths.split(");") if part.strip().startswith("3 cross-entropy"))
+    assert "BERT_base, RoBERTa_base, “BERT_tiny" in short

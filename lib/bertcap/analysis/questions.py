@@ -1,4 +1,4 @@
-"""The same three questions, as each study in a results folder has asked them."""
+"""The same few questions, as each study in a results folder has asked them."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,7 +6,15 @@ from typing import Literal
 from bertcap.analysis.claims import Finding, judge
 from bertcap.analysis.results import Results
 
-Question = Literal["augmentation", "words", "pre-training"]
+Question = Literal["augmentation", "words", "cheaper copies", "pre-training"]
+BY_METHODS: dict[tuple[str, str], Question] = {
+    ("bert", "none"): "augmentation",
+    ("bert", "random"): "words",
+    ("bert", "synonym"): "words",
+    ("bert", "repeat"): "words",
+    ("random", "none"): "cheaper copies",
+    ("synonym", "none"): "cheaper copies",
+}
 
 
 @dataclass(frozen=True)
@@ -22,14 +30,8 @@ class Evidence:
         ours, theirs = self.finding.arms
         if ours.amount != theirs.amount or any(arm.train["shuffle_inputs"] for arm in (ours, theirs)):
             return None
-        if ours.method == "bert" and ours.has_model_of(theirs):
-            kinds: dict[str, Question] = {
-                "none": "augmentation",
-                "random": "words",
-                "synonym": "words",
-                "repeat": "words",
-            }
-            return kinds.get(theirs.method)
+        if ours.has_model_of(theirs) and (question := BY_METHODS.get((ours.method, theirs.method))):
+            return question
         twins = ours.model == theirs.model and ours.method == theirs.method
         return "pre-training" if twins and ours.size.get("pretrained") and not theirs.size["pretrained"] else None
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from bertcap.analysis.arms import Arm
 from bertcap.analysis.results import Results
-from bertcap.analysis.schedules import LENGTHS
 from bertcap.config import presets
 from bertcap.report.formats import Table
 
@@ -40,18 +40,27 @@ def _each(values: list[str], between: str = "; ") -> str:
     return between.join(dict.fromkeys(values)) or "none"
 
 
+def _length(arm: Arm) -> str:
+    scst = f" + {arm.train['scst_epochs']} self-critical" if arm.train["scst_epochs"] else ""
+    length = f"{arm.train['updates']:,} updates of" if arm.train["updates"] else arm.train["epochs"]
+    return f"{length} cross-entropy{scst}"
+
+
+def _schedules(arms: list[Arm]) -> str:
+    """Each length of training, with the models that have it. A model with several has its variants named instead."""
+    users: dict[str, list[str]] = {}
+    for arm in arms:
+        several = len({_length(other) for other in arms if other.model == arm.model}) > 1
+        name = f"“{arm.title()}”" if several else presets.LABELS.get(arm.model, arm.model)
+        users.setdefault(_length(arm), []).append(name)
+    return _each([f"{text} ({_each(names, ', ')})" if len(users) > 1 else text for text, names in users.items()])
+
+
 def setting(results: Results, modality: str) -> Table | None:
     if not (arms := [arm for arm in results.arms(modality) if arm.runs]):
         return None
     about = results.parts[modality]["features"]
     firsts = {presets.LABELS.get(arm.model, arm.model): arm for arm in reversed(arms)}
-    schedules: dict[str, list[str]] = {}
-    for arm in arms:
-        scst = f" + {arm.train['scst_epochs']} self-critical" if arm.train["scst_epochs"] else ""
-        length = f"{arm.train['updates']:,} updates of" if arm.train["updates"] else arm.train["epochs"]
-        models = schedules.setdefault(f"{length} cross-entropy{scst}", [])
-        searched = LENGTHS.intersection(arm.searched)  # then one model can have several lengths
-        models.append(f"“{arm.title()}”" if searched else presets.LABELS.get(arm.model, arm.model))
     rules = {"count": "a fixed count of words", "independent": "each word independently"}
     consensus = {"beam": "", "consensus": ", with consensus decoding"}
     ours = {
@@ -60,9 +69,7 @@ def setting(results: Results, modality: str) -> Table | None:
         "models": _each(
             [f"{name} {arm.first['model']['parameters'] / 1e6:.1f} M" for name, arm in reversed(firsts.items())]
         ),
-        "epochs": _each(
-            [f"{text} ({_each(models, ', ')})" if len(schedules) > 1 else text for text, models in schedules.items()]
-        ),
+        "epochs": _schedules(arms),
         "beam width": _each(
             [f"{found['chosen']['beam']}{consensus[arm.train['decode']]}" for arm in arms for found in arm.phases()]
         ),

@@ -19,6 +19,10 @@ QUESTIONS: dict[Question, tuple[str, str]] = {
         "If it helps, is it because of BERT?",
         "Synonyms, random words and unchanged copies cost far less. BERT deserves the credit only if it beats them.",
     ),
+    "cheaper copies": (
+        "Do copies that need no BERT help?",
+        "Here the words are replaced by synonyms or at random, and the result is compared with no augmentation.",
+    ),
     "pre-training": (
         "Does it help to start the decoder from pre-trained BERT?",
         "Liu et al. (2022) let BERT write the captions of sounds, and report that it beats a random start.",
@@ -35,6 +39,11 @@ ADVICE: dict[Question, dict[str, str]] = {
         "none": "If you rewrite captions, you do not need BERT for it.",
         "open": "If you rewrite captions, try a cheaper way too: BERT's has not been shown to be better.",
     },
+    "cheaper copies": {
+        "gain": "Copies with synonyms or random words are worth trying.",
+        "none": "Do not expect a gain from copies with synonyms or random words.",
+        "open": "A gain from copies with synonyms or random words has not been shown.",
+    },
     "pre-training": {
         "gain": "Start a BERT decoder from its pre-trained weights.",
         "none": "A BERT decoder does as well from a random start.",
@@ -48,9 +57,8 @@ def _where(one: Evidence) -> str:
     return f"{data}, {one.captions:,} {'human' if one.human else 'template'} captions"
 
 
-def _advice(question: Question, own: list[Evidence]) -> str:
-    """From the tests on human captions. A gain counts only where each variant had its own search."""
-    tests = [one for one in own if one.human and one.finding.claim.primary]
+def _advice(question: Question, tests: list[Evidence]) -> str:
+    """A gain counts only where each variant had its own search."""
     gain = [one for one in tests if one.finding.outcome == "supported" and one.tuned]
     none = [one for one in tests if one.finding.outcome in ("no effect", "contradicted", "no difference")]
     parts = [f"**{ADVICE[question]['gain' if gain else 'none' if none else 'open']}**"]
@@ -60,6 +68,8 @@ def _advice(question: Question, own: list[Evidence]) -> str:
             parts.append(markdown_text(f"{words} on {'; and on '.join(cases)}."))
     if left := len(tests) - len(gain) - len(none):
         parts.append(f"{left} {'other ' * bool(gain or none)}test{'s' * (left > 1)} left it open.")
+    if below := sum(one.finding.published_effect == "ruled out" for one in tests):
+        parts.append(f"The paper's difference was ruled out in {counted(below, 'test')}.")
     return " ".join(parts)
 
 
@@ -87,7 +97,8 @@ def _sections(studies: list[Results], evidence: list[Evidence], picture: str | N
         "well a caption agrees with the reference captions, and brackets hold their 95% intervals."
     )
     asked = {question: own for question in QUESTIONS if (own := [one for one in evidence if one.question == question])}
-    if advice := [f"- {_advice(question, own)}" for question, own in asked.items() if any(one.human for one in own)]:
+    tests = {q: [one for one in own if one.human and one.finding.claim.primary] for q, own in asked.items()}
+    if advice := [f"- {_advice(question, own)}" for question, own in tests.items() if own]:
         yield from ("## What to do", "\n".join(advice))
     else:
         yield "No study here has yet tested a claim on human captions with three seeds or more, so there is no advice."
@@ -117,6 +128,5 @@ def front_page(studies: list[Results], picture: str) -> tuple[str, bytes | None]
     """Markdown, and the figure that it links to as `picture`."""
     evidence = evidence_in(studies)
     figure = gains(evidence)
-    return "\n\n".join(_sections(studies, evidence, picture if figure else None)) + "\n", style.png(
-        figure
-    ) if figure else None
+    text = "\n\n".join(_sections(studies, evidence, picture if figure else None)) + "\n"
+    return text, style.png(figure) if figure else None

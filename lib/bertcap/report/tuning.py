@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -37,6 +38,11 @@ def _value(value: Any) -> str:
     return f"{value:,}" if type(value) is int else f"{value:g}" if type(value) is float else str(value).lower()
 
 
+def _unsettled(arm: Arm) -> Arm:
+    """As it was before its search, when its title could not give the values that were chosen."""
+    return replace(arm, search=[replace(tried, chosen=False) for tried in arm.search])
+
+
 def search_table(results: Results, modality: str) -> Table | None:
     """The first searched setting runs across the table, and the others down it."""
     arms = [arm for arm in results.arms(modality) if any(tried.trials for tried in arm.search)]
@@ -52,19 +58,18 @@ def search_table(results: Results, modality: str) -> Table | None:
             column = f"{_short(across)} {_value(tried.values[across])}" if across in tried.values else "score"
             columns[column] = tried.values.get(across)
             cell = "to come" if math.isnan(tried.score) else "* " * tried.chosen + f"{tried.score:.1f}"
-            rows.setdefault((arm.name, down), {"arm": arm.name, "with": down})[column] = cell
+            rows.setdefault((arm.name, down), {"variant": _unsettled(arm).title(), "with": down})[column] = cell
             scores = {"score": tried.score, "seeds": len(tried.trials), "chosen": tried.chosen}
             values.append({"study": results.name, "arm": arm.name} | scores | tried.values)
     order = sorted(columns, key=lambda name: columns[name] if type(columns[name]) in (int, float) else math.inf)
-    labels = ["arm", "with"] if any(down for _, down in rows) else ["arm"]
+    labels = ["variant", "with"] if any(down for _, down in rows) else ["variant"]
     cells = pd.DataFrame(rows.values(), columns=[*labels, *order]).fillna("")
     seeds = sorted({seed for arm in arms for tried in arm.search for seed in tried.trials})
     metric = " or ".join(sorted({arm.train["select_on"] for arm in arms}))
     notes = [
         f"Validation {metric} × 100, with seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}, which the study's "
-        "own runs do not use. A star marks each arm's choice. No test item had a part in it."
+        "own runs do not use. A star marks each variant's choice. No test item had a part in it."
     ]
-    notes += ["After @ stands the point of the sweep."] * any(arm.point for arm in arms)
     return Table(
         f"{modality}_tuning", f"The search: {results.source(modality)}", cells, notes, len(labels), pd.DataFrame(values)
     )
