@@ -22,7 +22,7 @@ audio:
     max_length: 96
     consensus_samples: 8
   evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr], both_decodings: true}
-  tune: {train.updates: [500, 1000, 2000]}
+  tune: {train.updates: [500, 1000, 2000, 4000]}
   arms:
     pretrained:
     random: {pretrained: false}

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bertcap.analysis.claims import judge
-from bertcap.analysis.questions import evidence_in
+from bertcap.analysis.questions import Evidence, evidence_in
 from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME
 from bertcap.report import answer, curves, departures, style, tables, tuning, verdicts
@@ -98,6 +98,12 @@ def test_the_figure_of_gains_takes_each_claim_by_its_arms_settings(flickr8k):
     (point,) = (line for line in gains(evidence).axes[1].lines if line.get_marker() == "o")  # none from templates
     expected = [30_000, means["bert_decoder"] - means["bert_decoder_random"]]
     assert point.get_xydata()[0].tolist() == pytest.approx(expected, abs=0.01)
+
+
+def test_random_words_against_none_says_nothing_for_or_against_bert():
+    study = Results(HOME / "results/audiocaps_labels")
+    asked = {finding.name[0]: Evidence(study, finding).question for finding in judge(study)}
+    assert [asked[claim] for claim in "234"] == ["augmentation", "words", "cheaper copies"]
 
 
 def test_the_page_over_all_studies_follows_them_and_never_replaces_the_users(tmp_path):
