@@ -149,6 +149,7 @@ def test_the_report_is_rebuilt_from_recorded_scores_alone(smoke, copy, capsys):
     assert all(path.read_text() == (copy / "tables" / path.name).read_text() for path in (smoke / "tables").iterdir())
     assert (copy / "figures/image_figure1_by_p.png").exists()
     assert not list(copy.glob("work/train-*"))
+    assert "running the study again brings Figures 4 and 5" in (copy / "README.md").read_text()
     withheld = (HOME / "params/smoke.yml").read_text().replace("data: {", "data: {redistribute: false, ")
     (copy.parent / "smoke.yml").write_text(withheld)
     assert main([str(copy.parent / "smoke.yml"), "--out", str(copy.parent), "--only", "report"]) == 1

@@ -129,6 +129,7 @@ def captions_alone(results: Results, modality: str, count: int = 3) -> Table | N
             rows.append([item if arm is arms[0] else "", arm.title(), _caption(arm, item), f"{cider:.0f}"])
     why = "are not on this machine" if results.may_show(modality) else "may not be redistributed"
     shown = "Figures 4 and 5" if modality == "image" else "clips to play"
-    note = f"The first seed's captions. The data set's files and captions {why}; the demo's report has {shown}."
+    remedy = "running the study again brings" if results.may_show(modality) else "the demo's report has"
+    note = f"The first seed's captions. The data set's files and captions {why}; {remedy} {shown}."
     cells = pd.DataFrame(rows, columns=["item", "arm", "caption", "CIDEr"])
     return Table(f"{modality}_examples", f"Captions for test items: {results.source(modality)}", cells, [note], 3)

@@ -27,13 +27,11 @@ def _name(one: Evidence, points: list[Evidence]) -> str:
     return f"{model} ({one.study.name})" if len(studies) > 1 else model
 
 
-def _label(axes: Axes, one: Evidence, text: str, x: float, upright: bool) -> None:
+def _label(axes: Axes, text: str, x: float, low: float, high: float, colour: str, upright: bool) -> None:
     """At the end of the interval that is further from zero, so that the zero line does not cross it."""
-    assert one.finding.difference
-    low, high = one.finding.difference.interval
-    y, shift, side = (high, 4, "bottom") if one.finding.by_seed.mean() > 0 else (low, -4, "top")
+    y, shift, side = (high, 4, "bottom") if high > -low else (low, -4, "top")
     place: dict[str, Any] = {"xytext": (0, shift), "textcoords": "offset points", "ha": "center", "va": side}
-    axes.annotate(text, (x, y), fontsize=8, color=COLOURS[one.finding.modality], rotation=90 * upright, **place)
+    axes.annotate(text, (x, y), fontsize=8, color=colour, rotation=90 * upright, **place)
 
 
 def _panel(axes: Axes, points: list[Evidence], markers: dict[str, str]) -> None:
@@ -49,7 +47,7 @@ def _panel(axes: Axes, points: list[Evidence], markers: dict[str, str]) -> None:
         axes.plot(x, y, markers[_data(one)], color=colour, mfc=colour if one.tuned else "white", zorder=3)
         line = lines.setdefault((one.study.name, arm.model, colour), [])
         if not line:
-            _label(axes, one, _name(one, points), x, upright=len(together) > 1)
+            _label(axes, _name(one, points), x, low, high, colour, upright=len(together) > 1)
         line.append((x, y))
     for (*_, colour), line in lines.items():
         axes.plot(*np.transpose(sorted(line)), color=colour, linewidth=0.8, alpha=0.6)
