@@ -26,5 +26,7 @@ audio:
   arms:
     pretrained:
     random: {pretrained: false}
+    # Hears another clip, so it shows what the text alone gives. It trains for as long as `pretrained` chose to.
+    shuffled: {train: {shuffle_inputs: true}, tune: {train.updates: [2000]}, seeds: [0]}
   claims:
     1: {says: Pre-trained BERT_tiny beats a random one, arm: pretrained, over: random, margin: 2.5, paper: 0.9}
