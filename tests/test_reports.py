@@ -43,6 +43,22 @@ def test_the_opening_says_that_bert_lost_and_by_how_much(flickr8k):
     assert f"Before that phase, the score was {early['bert'] - early['none']:.1f} points higher" in rest[-1]
 
 
+def test_the_opening_says_when_the_other_decoding_disagrees_and_which_variants_have_run():
+    study = Results(HOME / "results/audiocaps_labels")
+    for arm in study.all_arms:
+        arm.runs = arm.runs if arm.name.endswith("@2000") else {}
+    blocks = [block.plain for block in answer.opening(study, judge(study)).blocks]
+    assert "where the 4 that have run score" in blocks[2]
+    beam = {
+        arm.name: np.mean([run["other_decoding"]["items"]["CIDEr"] for run in arm.runs.values()])
+        for arm in study.all_arms
+        if arm.runs
+    }
+    (point,) = (text for text in blocks if text.startswith("It depends on how captions are decoded"))
+    assert "BERT augmentation beats no augmentation" in point
+    assert f"beam search, the score is {beam['bert_words@2000'] - beam['pretrained@2000']:.1f} points higher" in point
+
+
 def test_notes_say_which_seeds_and_which_checkpoint(flickr8k):
     assert any(
         n.startswith("For 3, 4a, 4b, 5, only the seeds") for n in verdicts.table(flickr8k, judge(flickr8k)).notes

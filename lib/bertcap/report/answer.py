@@ -1,7 +1,7 @@
 """A report's first screen: what was compared, which way it went, by how much, how surely, and the main caveat."""
 
 from bertcap.analysis.arms import Arm
-from bertcap.analysis.claims import Finding, before_self_critical
+from bertcap.analysis.claims import Finding, before_self_critical, by_other_decoding
 from bertcap.analysis.results import Results
 from bertcap.report import overview, tuning
 from bertcap.report.markup import Block, Prose
@@ -31,7 +31,7 @@ MOST_OPEN = 3  # more open claims than this are only counted
 def opening(results: Results, findings: list[Finding]) -> Prose:
     blocks = [Block("title", results.title), Block("paragraph", _scope(results))]
     if len(results.all_arms) > 1:
-        blocks += verdict_blocks(findings)
+        blocks += verdict_blocks(findings) + _decoding(results, findings)
     if under_way := overview.progress(results):
         blocks.insert(1, Block("paragraph", under_way))
     return Prose([*blocks, Block("paragraph", caveat(results, findings), "The main caveat.")])
@@ -45,8 +45,11 @@ def _scope(results: Results) -> str:
         several = len(arms) > 1
         text = f"compares {len(arms)} variants of a captioner" if several else "trains one captioner"
         text += f" on {results.data_name(modality)}, tested on {results.item_count(modality, 'test'):,} {noun}"
+        score = "they score" if several else "it scores"
+        if len(means) < len(arms):
+            score = f"the {len(means)} that have run score" if len(means) > 1 else "the one that has run scores"
         levels = " to ".join(dict.fromkeys(f"{pick(means):.0f}" for pick in (min, max) if means))
-        sentences.append(text + f", where {'they score' if several else 'it scores'} {levels}" * bool(levels))
+        sentences.append(text + f", where {score} {levels}" * bool(levels))
     text = f"This study {'. It also '.join(sentences)}. Scores are in points of CIDEr, which measures how well a "
     text += "caption agrees with the reference captions."
     return text + f" It was run with {', '.join(results.overrides)}." * bool(results.overrides)
@@ -138,12 +141,23 @@ def _remarks(finding: Finding) -> str:
     return text
 
 
-def _differ(early: Finding, final: Finding) -> bool:
-    """Whether the earlier difference lies outside the interval of the final one."""
-    if not final.difference:
+def _differ(other: Finding, tested: Finding) -> bool:
+    """Whether the same difference, measured another way, lies outside the interval of the tested one."""
+    if not tested.difference:
         return False
-    low, high = final.difference.interval
-    return not low <= early.by_seed.mean() <= high
+    low, high = tested.difference.interval
+    return not low <= other.by_seed.mean() <= high
+
+
+def _decoding(results: Results, findings: list[Finding]) -> list[Block]:
+    """A point for each primary claim that the other decoding would answer differently."""
+    blocks = []
+    for finding in findings:
+        if finding.claim.primary and (other := by_other_decoding(results, finding)) and _differ(other, finding):
+            way = "beam search" if finding.arms[0].train["decode"] == "consensus" else "consensus decoding"
+            text = f"“{says(finding)}”. When the same models write by {way}, the score is {in_words(other)}."
+            blocks.append(Block("point", text, "It depends on how captions are decoded:"))
+    return blocks
 
 
 def caveat(results: Results, findings: list[Finding]) -> str:

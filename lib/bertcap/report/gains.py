@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator
 
 from bertcap.analysis.questions import Evidence
 from bertcap.report import style
@@ -47,7 +48,8 @@ def _panel(axes: Axes, points: list[Evidence], markers: dict[str, str]) -> None:
         axes.plot(x, y, markers[_data(one)], color=colour, mfc=colour if one.tuned else "white", zorder=3)
         line = lines.setdefault((one.study.name, arm.model, colour), [])
         if not line:
-            _label(axes, _name(one, points), x, low, high, colour, upright=len(together) > 1)
+            crowded = sum(1 / 1.5 < other.captions / one.captions < 1.5 for other in points) > 1
+            _label(axes, _name(one, points), x, low, high, colour, upright=crowded)
         line.append((x, y))
     for (*_, colour), line in lines.items():
         axes.plot(*np.transpose(sorted(line)), color=colour, linewidth=0.8, alpha=0.6)
@@ -63,8 +65,8 @@ def gains(evidence: list[Evidence]) -> Figure | None:
     for axes, (question, title) in zip(figure.subplots(1, 2, sharex=True, sharey=True), PANELS.items(), strict=True):
         axes.set(xscale="log", title=title, xlabel="human training captions")
         _panel(axes, [one for one in points if one.question == question], markers)
-        ticks = sorted({one.captions for one in points})
-        axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.minorticks_off()
     figure.axes[0].set_ylabel("difference in test CIDEr, with its 95% interval")
     colours = {_data(one): COLOURS[one.finding.modality] for one in points}
