@@ -20,6 +20,7 @@ from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME
 from bertcap.report import answer, curves, departures, style, tables, tuning, verdicts
 from bertcap.report.formats import Table
+from bertcap.report.front_page import front_page
 from bertcap.report.gains import gains
 from bertcap.report.markup import markdown_text
 from bertcap.report.writer import Writer
@@ -57,6 +58,17 @@ def test_the_opening_says_when_the_other_decoding_disagrees_and_which_variants_h
     (point,) = (text for text in blocks if text.startswith("It depends on how captions are decoded"))
     assert "BERT augmentation beats no augmentation" in point
     assert f"beam search, the score is {beam['bert_words@2000'] - beam['pretrained@2000']:.1f} points higher" in point
+
+
+def test_no_effect_comes_with_a_warning_if_the_input_is_worth_less_than_the_margin():
+    study = Results(HOME / "results/musiccaps")
+    means = study.score_rows().groupby("arm")["CIDEr"].mean()
+    worth = f"+{means['pretrained'] - means['shuffled']:.1f}"
+    assert f"by just {worth}, which is less than the margin of 2.5" in answer.caveat(study, judge(study))
+    assert f"on MusicCaps the input itself was worth only {worth}" in front_page([study], "gains.png")[0]
+    (control,) = (arm for arm in study.all_arms if arm.name == "shuffled")
+    control.runs = {}
+    assert "input" not in answer.caveat(study, judge(study))
 
 
 def test_notes_say_which_seeds_and_which_checkpoint(flickr8k):

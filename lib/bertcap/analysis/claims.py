@@ -182,6 +182,18 @@ def by_other_decoding(results: Results, finding: Finding) -> Finding | None:
     return _again(results, finding, lambda run: run["other_decoding"])
 
 
+def faint_input(results: Results, finding: Finding) -> float | None:
+    """What the right input adds to another item's, if a control shows that this is less than the claim's margin."""
+    gains = [
+        arm.mean() - control.mean()
+        for control in results.arms(finding.modality)
+        for arm in finding.arms
+        if control.runs and control.train["shuffle_inputs"] and arm.runs and not arm.train["shuffle_inputs"]
+        if (arm.model_name, arm.amount) == (control.model_name, control.amount)
+    ]
+    return max(gains) if gains and finding.claim.margin and max(gains) < finding.claim.margin else None
+
+
 def _again(results: Results, finding: Finding, scores: Callable[[dict[str, Any]], dict[str, Any]]) -> Finding:
     arms = [
         replace(arm, runs={seed: run | {"phases": {"xe": scores(run)}} for seed, run in arm.runs.items()})

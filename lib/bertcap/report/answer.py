@@ -1,7 +1,7 @@
 """A report's first screen: what was compared, which way it went, by how much, how surely, and the main caveat."""
 
 from bertcap.analysis.arms import Arm
-from bertcap.analysis.claims import Finding, before_self_critical, by_other_decoding
+from bertcap.analysis.claims import Finding, before_self_critical, by_other_decoding, faint_input
 from bertcap.analysis.results import Results
 from bertcap.report import overview, tuning
 from bertcap.report.markup import Block, Prose
@@ -170,6 +170,12 @@ def caveat(results: Results, findings: list[Finding]) -> str:
     if any(part["data"]["layout"] in GENERATED for part in parts):
         return "The captions come from templates and not from people, so this says little about real captions."
     primary = [finding for finding in findings if finding.claim.primary]
+    if primary and (gain := faint_input(results, primary[0])) is not None:
+        return (
+            "The scores depend little on the input. Beside a control that gets another item's input, the right one "
+            f"changes the score by just {signed(gain)}, which is less than the margin of {primary[0].claim.margin:g}. "
+            "So a difference as large as the margin was hardly to be expected."
+        )
     if primary and (early := before_self_critical(results, primary[0])) and _differ(early, primary[0]):
         return (
             "The first difference depends on the last phase of training, the self-critical one, which optimises CIDEr "

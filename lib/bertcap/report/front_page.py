@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from urllib.parse import quote
 
+from bertcap.analysis.claims import faint_input
 from bertcap.analysis.questions import Evidence, Question, evidence_in
 from bertcap.analysis.results import Results
 from bertcap.report import overview, style
@@ -66,6 +67,10 @@ def _advice(question: Question, tests: list[Evidence]) -> str:
         if group:
             cases = (f"{_where(one)}, {one.finding.arms[0].model_name}: {estimate(one.finding)}" for one in group)
             parts.append(markdown_text(f"{words} on {'; and on '.join(cases)}."))
+    for one in none:
+        if (worth := faint_input(one.study, one.finding)) is not None:
+            where = markdown_text(one.study.data_name(one.finding.modality))
+            parts.append(f"That is a weak test, since on {where} the input itself was worth only {signed(worth)}.")
     if left := len(tests) - len(gain) - len(none):
         parts.append(f"{left} {'other ' * bool(gain or none)}test{'s' * (left > 1)} left it open.")
     if below := sum(one.finding.published_effect == "ruled out" for one in tests):
