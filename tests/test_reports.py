@@ -128,6 +128,16 @@ def test_the_figure_of_gains_takes_each_claim_by_its_arms_settings(flickr8k):
     assert point.get_xydata()[0].tolist() == pytest.approx(expected, abs=0.01)
 
 
+def test_the_figure_of_gains_marks_only_amounts_that_were_used_and_that_have_room(flickr8k):
+    def ticks(*studies):
+        return gains(evidence_in(list(studies))).axes[0].get_xticks().tolist()
+
+    music, labels = (Results(HOME / "results" / name) for name in ("musiccaps", "audiocaps_labels"))
+    assert ticks(flickr8k, music) == [2264, 30_000]
+    assert ticks(music, labels)[0] == 2000
+    assert 2264 not in ticks(music, labels)
+
+
 def test_random_words_against_none_says_nothing_for_or_against_bert():
     study = Results(HOME / "results/audiocaps_labels")
     asked = {finding.name[0]: Evidence(study, finding).question for finding in judge(study)}

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator
 
 from bertcap.analysis.questions import Evidence
 from bertcap.report import style
@@ -15,6 +14,7 @@ from bertcap.report import style
 PANELS = {"augmentation": "Gain from captions rewritten by BERT", "pre-training": "Gain from a pre-trained decoder"}
 COLOURS = {"image": style.BLUE, "audio": style.VERMILION}
 NOUNS = {"image": "Photos", "audio": "Sounds"}
+NEAR = 2  # amounts of data within this factor leave no room for two level labels
 
 
 def _data(one: Evidence) -> str:
@@ -48,7 +48,7 @@ def _panel(axes: Axes, points: list[Evidence], markers: dict[str, str]) -> None:
         axes.plot(x, y, markers[_data(one)], color=colour, mfc=colour if one.tuned else "white", zorder=3)
         line = lines.setdefault((one.study.name, arm.model, colour), [])
         if not line:
-            crowded = sum(1 / 1.5 < other.captions / one.captions < 1.5 for other in points) > 1
+            crowded = sum(1 / NEAR < other.captions / one.captions < NEAR for other in points) > 1
             _label(axes, _name(one, points), x, low, high, colour, upright=crowded)
         line.append((x, y))
     for (*_, colour), line in lines.items():
@@ -56,17 +56,25 @@ def _panel(axes: Axes, points: list[Evidence], markers: dict[str, str]) -> None:
     axes.margins(x=0.15, y=0.5)
 
 
+def _ticks(points: list[Evidence]) -> list[int]:
+    """Only amounts that were used, since points with the same amount are spread sideways."""
+    ticks: list[int] = []
+    for captions in sorted(one.captions for one in points):
+        if not ticks or captions >= NEAR * ticks[-1]:
+            ticks.append(captions)
+    return ticks
+
+
 def gains(evidence: list[Evidence]) -> Figure | None:
     """Of the studies on human captions."""
     if not (points := [one for one in evidence if one.human and one.question in PANELS]):
         return None
     markers = dict(zip(dict.fromkeys(map(_data, points)), cycle("osD^v"), strict=False))
-    figure = style.new_figure(9, 4.2)
+    figure, ticks = style.new_figure(9, 4.2), _ticks(points)
     for axes, (question, title) in zip(figure.subplots(1, 2, sharex=True, sharey=True), PANELS.items(), strict=True):
         axes.set(xscale="log", title=title, xlabel="human training captions")
         _panel(axes, [one for one in points if one.question == question], markers)
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
         axes.minorticks_off()
     figure.axes[0].set_ylabel("difference in test CIDEr, with its 95% interval")
     colours = {_data(one): COLOURS[one.finding.modality] for one in points}
