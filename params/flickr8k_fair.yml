@@ -34,21 +34,20 @@ image:
     consensus_samples: 16
   evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr], both_decodings: true}
   sweep:
-    - {train.keep_items: 2000, train.keep_captions: 1, tune: {train.updates: [300, 600, 1200, 2400]}}
-    - {train.keep_items: 6000, train.keep_captions: 1, tune: {train.updates: [750, 1500, 3000]}}
+    - {train.keep_items: 2000, train.keep_captions: 1, tune: {train.updates: [300, 480, 750, 1200, 1900]}}
     - {train.keep_items: 6000, train.keep_captions: 5, tune: {train.updates: [750, 1500, 3000]}}
   arms:
     none:
     bert: {augment: {method: bert}}
-    random_words: {augment: {method: random}}
-    synonyms: {augment: {method: synonym}}
-    second_caption: {train: {keep_captions: 2}, at: {train.keep_captions: 1}}
-    pretrained: {model: bert_tiny}
+    random_words: {augment: {method: random}, at: {train.keep_items: 2000}}
+    synonyms: {augment: {method: synonym}, at: {train.keep_items: 2000}}
+    second_caption: {train: {keep_captions: 2}, at: {train.keep_items: 2000}}
+    pretrained: {model: bert_tiny, train: {lr: 4e-4}}
     random: {model: bert_tiny, pretrained: false}
   claims:
     1: {says: BERT augmentation beats no augmentation, arm: bert, over: none, margin: 1.5, paper: 2.7}
-    2: {says: BERT's words beat random words, arm: bert, over: random_words, margin: 1.5, at: {train.keep_items: 2000}}
-    3: {says: Pre-trained BERT_tiny beats a random one, arm: pretrained, over: random, margin: 1.5, at: {train.keep_captions: 1}}
+    2: {says: BERT's words beat random words, arm: bert, over: random_words, margin: 1.5}
+    3: {says: Pre-trained BERT_tiny beats a random one, arm: pretrained, over: random, margin: 1.5}
     4: {says: BERT's words beat synonyms, arm: bert, over: synonyms, primary: false}
     5: {says: Random words beat no augmentation, arm: random_words, over: none, primary: false}
     6: {says: A second human caption beats no augmentation, arm: second_caption, over: none, primary: false}
