@@ -6,7 +6,7 @@ from typing import Literal
 from bertcap.analysis.claims import Finding, judge
 from bertcap.analysis.results import Results
 
-Question = Literal["augmentation", "words", "cheaper copies", "pre-training"]
+Question = Literal["augmentation", "words", "cheaper copies", "more human captions", "pre-training"]
 BY_METHODS: dict[tuple[str, str], Question] = {
     ("bert", "none"): "augmentation",
     ("bert", "random"): "words",
@@ -28,8 +28,12 @@ class Evidence:
         if len(self.finding.arms) != 2 or self.finding.claim.measure != "test":
             return None
         ours, theirs = self.finding.arms
-        if ours.amount != theirs.amount or any(arm.train["shuffle_inputs"] for arm in (ours, theirs)):
+        if any(arm.train["shuffle_inputs"] for arm in (ours, theirs)):
             return None
+        if ours.amount != theirs.amount:
+            (items, more), (same, fewer) = map(self.study.training_size, (ours, theirs))
+            plain = ours.has_model_of(theirs) and ours.method == theirs.method == "none"
+            return "more human captions" if plain and self.human and items == same and more > fewer else None
         if ours.has_model_of(theirs) and (question := BY_METHODS.get((ours.method, theirs.method))):
             return question
         twins = ours.model == theirs.model and ours.method == theirs.method
@@ -37,12 +41,17 @@ class Evidence:
 
     @property
     def captions(self) -> int:
-        """The human training captions."""
-        return self.study.training_size(self.finding.arms[0])[1]
+        """The human training captions of the arm that has fewer."""
+        return min(self.study.training_size(arm)[1] for arm in self.finding.arms)
 
     @property
     def human(self) -> bool:
         return self.study.parts[self.finding.modality]["data"]["layout"] not in ("scenes", "soundscapes")
+
+    @property
+    def where(self) -> str:
+        data = self.study.data_name(self.finding.modality)
+        return f"{data}, {self.captions:,} {'human' if self.human else 'template'} captions"
 
     @property
     def tuned(self) -> bool:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from bertcap.analysis.claims import faint_input
 from bertcap.analysis.questions import Evidence, Question, evidence_in
 from bertcap.analysis.results import Results
 from bertcap.report import overview, style
+from bertcap.report.advice import advice
 from bertcap.report.gains import gains
 from bertcap.report.markup import markdown_text
 from bertcap.report.wording import counted, estimate, says, signed
@@ -24,58 +24,15 @@ QUESTIONS: dict[Question, tuple[str, str]] = {
         "Do copies that need no BERT help?",
         "Here the words are replaced by synonyms or at random, and the result is compared with no augmentation.",
     ),
+    "more human captions": (
+        "What is a caption that a person wrote worth?",
+        "Here the same items get more human captions, and no copies. That is the yardstick for any generated copy.",
+    ),
     "pre-training": (
         "Does it help to start the decoder from pre-trained BERT?",
         "Liu et al. (2022) let BERT write the captions of sounds, and report that it beats a random start.",
     ),
 }
-ADVICE: dict[Question, dict[str, str]] = {
-    "augmentation": {
-        "gain": "Rewriting captions with BERT is worth trying.",
-        "none": "Do not expect a gain from rewriting captions with BERT.",
-        "open": "Do not count on a gain from rewriting captions with BERT: none has been shown.",
-    },
-    "words": {
-        "gain": "If you rewrite captions, BERT's words are worth their cost.",
-        "none": "If you rewrite captions, you do not need BERT for it.",
-        "open": "If you rewrite captions, try a cheaper way too: BERT's has not been shown to be better.",
-    },
-    "cheaper copies": {
-        "gain": "Copies with synonyms or random words are worth trying.",
-        "none": "Do not expect a gain from copies with synonyms or random words.",
-        "open": "A gain from copies with synonyms or random words has not been shown.",
-    },
-    "pre-training": {
-        "gain": "Start a BERT decoder from its pre-trained weights.",
-        "none": "A BERT decoder does as well from a random start.",
-        "open": "Pre-trained weights for the decoder cost nothing, but a gain from them has not been shown.",
-    },
-}
-
-
-def _where(one: Evidence) -> str:
-    data = one.study.data_name(one.finding.modality)
-    return f"{data}, {one.captions:,} {'human' if one.human else 'template'} captions"
-
-
-def _advice(question: Question, tests: list[Evidence]) -> str:
-    """A gain counts only where each variant had its own search."""
-    gain = [one for one in tests if one.finding.outcome == "supported" and one.tuned]
-    none = [one for one in tests if one.finding.outcome in ("no effect", "contradicted", "no difference")]
-    parts = [f"**{ADVICE[question]['gain' if gain else 'none' if none else 'open']}**"]
-    for words, group in (("It gained", gain), ("It gained nothing that matters", none)):
-        if group:
-            cases = (f"{_where(one)}, {one.finding.arms[0].model_name}: {estimate(one.finding)}" for one in group)
-            parts.append(markdown_text(f"{words} on {'; and on '.join(cases)}."))
-    for one in none:
-        if (worth := faint_input(one.study, one.finding)) is not None:
-            where = markdown_text(one.study.data_name(one.finding.modality))
-            parts.append(f"That is a weak test, since on {where} the input itself was worth only {signed(worth)}.")
-    if left := len(tests) - len(gain) - len(none):
-        parts.append(f"{left} {'other ' * bool(gain or none)}test{'s' * (left > 1)} left it open.")
-    if below := sum(one.finding.published_effect == "ruled out" for one in tests):
-        parts.append(f"The paper's difference was ruled out in {counted(below, 'test')}.")
-    return " ".join(parts)
 
 
 def _link(study: Results) -> str:
@@ -90,7 +47,7 @@ def _table(rows: list[Evidence]) -> str:
     for one in rows:
         found, paper = one.finding, one.finding.claim.paper
         theirs = "" if paper is None else f"{signed(paper)}, {found.published_effect}{' †' * found.came_late('paper')}"
-        cells = [says(found), estimate(found), found.verdict + " †" * found.came_late(), theirs, _where(one)]
+        cells = [says(found), estimate(found), found.verdict + " †" * found.came_late(), theirs, one.where]
         lines.append(f"| {' | '.join(map(markdown_text, cells))} | {_link(one.study)} |")
     return "\n".join(lines)
 
@@ -102,9 +59,8 @@ def _sections(studies: list[Results], evidence: list[Evidence], picture: str | N
         "well a caption agrees with the reference captions, and brackets hold their 95% intervals."
     )
     asked = {question: own for question in QUESTIONS if (own := [one for one in evidence if one.question == question])}
-    tests = {q: [one for one in own if one.human and one.finding.claim.primary] for q, own in asked.items()}
-    if advice := [f"- {_advice(question, own)}" for question, own in tests.items() if own]:
-        yield from ("## What to do", "\n".join(advice))
+    if points := advice(evidence):
+        yield from ("## What to do", "\n".join(f"- {point}" for point in points))
     else:
         yield "No study here has yet tested a claim on human captions with three seeds or more, so there is no advice."
     if picture:
