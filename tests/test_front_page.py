@@ -60,6 +60,23 @@ def test_a_gain_under_one_shared_schedule_is_no_reason_for_advice():
     assert advice([one])[0].startswith(f"**{HEADINGS['pre-training']['open']}**")
 
 
+@pytest.mark.parametrize(("extra", "heading"), [(0, "was not clearly worth more"), (10, "is worth more")])
+def test_a_second_human_caption_is_set_beside_berts_copy(extra, heading):
+    study = Results(HOME / "results/audiocaps_labels")
+    arms = {arm.name: arm for arm in study.all_arms}
+    study.parts["audio"]["audit"]["captions"]["train"] *= 5
+    for arm in arms.values():
+        arm.train["keep_captions"] = 1
+    written = arms["random_words@2000"]
+    written.augment["method"], written.train["keep_captions"] = "none", 2
+    for run in written.phases():
+        run["items"]["CIDEr"] = [score + extra for score in run["items"]["CIDEr"]]
+    point = advice(evidence_in([study]))[-1]
+    assert heading in point
+    assert f"2,000 further human captions of the same items changed the score by +{3.4 + extra:.1f} (" in point
+    assert point.endswith("BERT's copies by +2.2 (+0.4 to +4.0).")
+
+
 def test_the_figure_of_gains_takes_each_claim_by_its_arms_settings(flickr8k):
     evidence = evidence_in([flickr8k, Results(HOME / "results/esc10")])
     asked = {one.finding.name: one.question for one in evidence if one.study is flickr8k and one.question}

@@ -141,6 +141,6 @@ class Results:
                     chosen = {key: found["chosen"][key] for key in ("epoch", "updates", "beam")}
                     more = {"phase": phase, **chosen, **found["style"], "signature": found["signature"]}
                     rows.append(row | found["corpus"] | (more if every_phase else {}))
-        table = pd.DataFrame(rows)
+        table = pd.DataFrame(rows, columns=None if rows else ["study", "modality", "arm", "model", "seed", "CIDEr"])
         last = [name for name in (*METRICS, *STYLE_MEASURES, "signature") if name in table]
         return table[[name for name in table if name not in last] + last]

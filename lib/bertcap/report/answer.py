@@ -183,6 +183,8 @@ def caveat(results: Results, findings: list[Finding]) -> str:
         )
     if doubts := tuning.doubts(results):
         return doubts[0]
+    if not any(arm.runs for arm in results.all_arms):
+        return "The scores below are from the validation items. They choose the settings, and test no claim."
     if primary and all(not finding.counts for finding in primary):
         return "A verdict takes three seeds or more, because another seed alone can move a score by several points."
     if all(f.outcome == "inconclusive" for f in primary) and (least := [f.detectable for f in primary if f.detectable]):
