@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from bertcap import InputError, load_captioner, run_captions
+from bertcap.analysis.claims import withdrawn
 from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME
 from bertcap.study.cli import main
@@ -186,3 +187,9 @@ def test_scoring_again_does_not_make_a_later_claim_a_planned_one(moved):
     moved()
     assert pd.read_csv(OUT / "tables/verdicts.csv")["added_later"].all()
     assert "since changed or removed: Noise beats none" in (OUT / "README.md").read_text()
+
+
+def test_a_point_that_is_dropped_with_all_its_arms_is_still_remembered(moved):
+    Path("fair.yml").write_text(STUDY.replace("keep_items: [12, 24]", "keep_items: [12]"))
+    moved()
+    assert withdrawn(Results(OUT)) == ["Noise beats none (noise@24, none@24)"]

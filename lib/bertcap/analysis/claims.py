@@ -91,7 +91,8 @@ def _withdrawn(results: Results) -> list[Claim]:
 
 def withdrawn(results: Results) -> list[str]:
     """What the primary claims said that stood before the runs, and have been changed or removed since."""
-    return list(dict.fromkeys(claim.says for claim in _withdrawn(results)))
+    named = (c.says + f" ({', '.join(c.arm + c.over)})" * bool(c.at) for c in _withdrawn(results))
+    return list(dict.fromkeys(named))
 
 
 def judge(results: Results) -> list[Finding]:

@@ -56,7 +56,7 @@ def _arm(plan: Plan, arm: ResolvedArm, done: Done, out: Path) -> dict[str, Any]:
         "search": {"seeds": plan.study.tune_seeds, "candidates": candidates} if candidates else None,
         "planned": [claim for claim in before[0] if all(claim in own for own in before)]
         if runs
-        else plan.claims_on(arm),
+        else plan.claims_beside(arm),
     }
 
 
@@ -64,7 +64,7 @@ def _recorded_claims(plan: Plan, arm: ResolvedArm, out: Path) -> list[dict[str, 
     """The first release kept the claims in study.json alone, and not with each run."""
     arms = read_json(out / "study.json", "study")["arms"] if (out / "study.json").exists() else []
     same = (entry for entry in arms if (entry["modality"], entry["name"]) == (arm.modality, arm.name))
-    return next((entry["planned"] for entry in same), plan.claims_on(arm))
+    return next((entry["planned"] for entry in same), plan.claims_beside(arm))
 
 
 def restate(plan: Plan, out: Path) -> None:

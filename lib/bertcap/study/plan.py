@@ -232,12 +232,12 @@ class Plan:
         settings = {"settings": self.study.parts[arm.modality].evaluate, "seed": seed}
         title = f"{arm.modality} {arm.name}, seed {seed}"
         stage = self._add("evaluate", title, "05", settings, inputs=inputs, places=self._cache)
-        stage.claims += [claim for claim in self.claims_on(arm) if claim not in stage.claims]
+        stage.claims = self.claims_beside(arm)
         return stage
 
-    def claims_on(self, arm: ResolvedArm) -> list[dict[str, Any]]:
-        claims = self.claims[arm.modality].values()
-        return [claim.model_dump(mode="json") for claim in claims if arm.name in claim.arm + claim.over]
+    def claims_beside(self, arm: ResolvedArm) -> list[dict[str, Any]]:
+        """Those on other arms too, since they share the correction even if they are dropped before they run."""
+        return [claim.model_dump(mode="json") for claim in self.claims[arm.modality].values()]
 
     @property
     def _cache(self) -> dict[str, str]:

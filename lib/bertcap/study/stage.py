@@ -31,7 +31,7 @@ class Stage:
         default_factory=dict
     )  # for a folder of `sources`: only files of these patterns
     scripts: list[Path] = field(default_factory=list)  # the user's Python files that it runs
-    claims: list[dict[str, Any]] = field(default_factory=list)  # those on its scores, as they stand before it runs
+    claims: list[dict[str, Any]] = field(default_factory=list)  # the study's, as they stand before it runs
 
     @cached_property
     def key(self) -> str:
