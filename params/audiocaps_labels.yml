@@ -30,7 +30,7 @@ audio:
   evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr], both_decodings: true}
   sweep:
     - {train.keep_items: 2000, tune: {train.updates: [800, 1600, 3200, 6400]}}
-    - {train.keep_items: 10000, tune: {train.updates: [2400, 4800, 9600]}}
+    - {train.keep_items: 10000, tune: {train.updates: [2400, 4800, 9600, 19200]}}
     - {train.keep_items: null, tune: {train.updates: [4800, 9600, 19200]}}
   arms:
     pretrained:
