@@ -34,12 +34,12 @@ image:
     consensus_samples: 16
   evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr], both_decodings: true}
   sweep:
+    - {train.keep_items: 500, train.keep_captions: 1, tune: {train.updates: [120, 190, 300, 480, 750]}}
     - {train.keep_items: 2000, train.keep_captions: 1, tune: {train.updates: [300, 480, 750, 1200, 1900]}}
-    - {train.keep_items: 6000, train.keep_captions: 5, tune: {train.updates: [750, 1500, 3000]}}
   arms:
     none:
     bert: {augment: {method: bert}}
-    random_words: {augment: {method: random}, at: {train.keep_items: 2000}}
+    random_words: {augment: {method: random}}
     synonyms: {augment: {method: synonym}, at: {train.keep_items: 2000}}
     second_caption: {train: {keep_captions: 2}, at: {train.keep_items: 2000}}
     pretrained: {model: bert_tiny, train: {lr: 4e-4}}
