@@ -85,3 +85,12 @@ def test_flickr8k_rules_out_the_papers_gain_and_keeps_its_planned_verdict():
     assert (first.verdict, first.published_effect) == ("inconclusive", "ruled out")
     assert first.paper_p < 1e-4
     assert (first.came_late(), first.came_late("paper")) == (False, True)
+
+
+@pytest.mark.parametrize(("name", "has_both"), [("esc10", True), ("musiccaps", False)])
+def test_tables_speak_of_a_cnn10_and_of_changed_words_only_where_there_are_some(name, has_both):
+    study = Results(HOME / "results" / name)
+    style = tables.caption_style(study, "audio")
+    assert ("CNN10" in tables.table_i(study).notes[0]) == has_both
+    assert ("words changed %" in style.cells) == ("Words changed" in style.notes[0]) == has_both
+    assert "words changed %" in style.values

@@ -170,9 +170,9 @@ def table_i(results: Results) -> Table | None:
     values = pd.DataFrame(rows.values(), columns=columns)
     cells = values.map(lambda value: value if isinstance(value, str) else f"{value:,}")
     title = f"Table I. The decoders: {results.source('audio')}"
-    return Table(
-        "audio_table1", title, cells, ["Read from the trained models. A frozen CNN10 is not counted."], 1, values
-    )
+    has_cnn10 = results.parts["audio"]["features"]["source"] in ("panns", "tagging")
+    note = "Read from the trained models." + " A frozen CNN10 is not counted." * has_cnn10
+    return Table("audio_table1", title, cells, [note], 1, values)
 
 
 def table_ii(results: Results) -> Table | None:
@@ -254,16 +254,12 @@ def caption_style(results: Results, modality: str) -> Table | None:
         for arm in results.arms(modality)
         if arm.runs
     ]
-    note = "A bad ending is a last word such as 'a' or 'with'. Words changed: in the first seed's copies."
-    if any("test loss" in row for row in rows):
+    if not rows:
+        return None
+    values = pd.DataFrame(rows).fillna("")
+    cells, note = values.loc[:, (values != "").any()], "A bad ending is a last word such as 'a' or 'with'."
+    if "words changed %" in cells:
+        note += " Words changed: in the first seed's copies."
+    if "test loss" in cells:
         note += " The loss per token depends on the vocabulary, and on how often an arm met the unknown token."
-    return (
-        Table(
-            f"{modality}_style",
-            f"The captions themselves: {results.source(modality)}",
-            pd.DataFrame(rows).fillna(""),
-            [note],
-        )
-        if rows
-        else None
-    )
+    return Table(f"{modality}_style", f"The captions themselves: {results.source(modality)}", cells, [note], 1, values)
