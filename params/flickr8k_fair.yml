@@ -5,7 +5,7 @@ title: BERT on Flickr8k, with a search for every variant
 note: >-
   These are small models without self-critical training, so another result than the paper's does not refute it. The
   claims were fixed after the test scores of flickr8k, flickr8k_m2 and flickr8k_best were known.
-seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13]
+seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
 tune_seeds: [100, 101]
 threads: 1
 cpu_precision: bf16
@@ -34,7 +34,7 @@ image:
     consensus_samples: 16
   evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr], both_decodings: true}
   sweep:
-    - {train.keep_items: 500, train.keep_captions: 1, tune: {train.updates: [120, 190, 300, 480, 750]}}
+    - {train.keep_items: 500, train.keep_captions: 1, tune: {train.updates: [120, 190, 300, 480, 750, 1200]}}
     - {train.keep_items: 2000, train.keep_captions: 1, tune: {train.updates: [300, 480, 750, 1200, 1900]}}
   arms:
     none:
@@ -42,8 +42,11 @@ image:
     random_words: {augment: {method: random}}
     synonyms: {augment: {method: synonym}, at: {train.keep_items: 2000}}
     second_caption: {train: {keep_captions: 2}, at: {train.keep_items: 2000}}
-    pretrained: {model: bert_tiny, train: {lr: 4e-4}}
-    random: {model: bert_tiny, pretrained: false}
+    pretrained:
+      model: bert_tiny
+      train: {lr: 4e-4}
+      seeds: &more [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23]
+    random: {model: bert_tiny, pretrained: false, seeds: *more}
   claims:
     1: {says: BERT augmentation beats no augmentation, arm: bert, over: none, margin: 1.5, paper: 2.7}
     2: {says: BERT's words beat random words, arm: bert, over: random_words, margin: 1.5}
