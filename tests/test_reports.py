@@ -185,3 +185,21 @@ def test_a_model_with_two_schedules_has_its_variants_named():
     )
     short = next(part for part in lengths.split(");") if part.strip().startswith("3 cross-entropy"))
     assert "BERT_base, RoBERTa_base, “BERT_tiny" in short
+
+
+def test_a_gain_that_both_decodings_show_is_said_to_depend_on_them_only_in_size():
+    study = Results(HOME / "results/flickr8k_fair")
+    for arm in study.all_arms:
+        arm.runs = {seed: run for seed, run in arm.runs.items() if seed < 5 and arm.is_bert}
+    (point,) = (b.plain for b in answer.opening(study, judge(study)).blocks if "are decoded" in b.plain)
+    assert point.startswith(
+        "Its size depends on how captions are decoded: “Pre-trained BERT_tiny beats a random one (500"
+    )
+
+
+def test_many_searched_lengths_are_given_as_a_range_and_a_sweeps_lines_name_their_models():
+    study = Results(HOME / "results/flickr8k_fair")
+    lengths = departures.setting(study, "image").cells.set_index("").loc["epochs", "this study"]
+    assert lengths == "190 to 1,200 updates of cross-entropy, as each variant's search chose"
+    names = {text.get_text() for text in curves.by_amount(study, "image").legends[0].get_texts()}
+    assert {"none: M2; No augmentation", "random: BERT_tiny, random"} <= names

@@ -149,6 +149,12 @@ def _differ(other: Finding, tested: Finding) -> bool:
     return not low <= other.by_seed.mean() <= high
 
 
+def _side(finding: Finding) -> int:
+    """1 if the whole interval is above zero, −1 if it is below, and 0 otherwise."""
+    low, high = finding.difference.interval if finding.difference else (0, 0)
+    return int(low > 0) - int(high < 0)
+
+
 def _decoding(results: Results, findings: list[Finding]) -> list[Block]:
     """A point for each primary claim that the other decoding would answer differently."""
     blocks = []
@@ -156,7 +162,8 @@ def _decoding(results: Results, findings: list[Finding]) -> list[Block]:
         if finding.claim.primary and (other := by_other_decoding(results, finding)) and _differ(other, finding):
             way = "beam search" if finding.arms[0].train["decode"] == "consensus" else "consensus decoding"
             text = f"“{says(finding)}”. When the same models write by {way}, the score is {in_words(other)}."
-            blocks.append(Block("point", text, "It depends on how captions are decoded:"))
+            what = "Its size" if _side(other) == _side(finding) != 0 else "It"
+            blocks.append(Block("point", text, f"{what} depends on how captions are decoded:"))
     return blocks
 
 

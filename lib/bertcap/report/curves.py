@@ -134,7 +134,8 @@ def by_amount(results: Results, modality: str) -> Figure | None:
         others = "".join(
             f", {key} {value}" for key, value in arm.point.items() if key.removeprefix("train.") not in AMOUNTS
         )
-        name = arm.label or arm.base if arm.point else f"{arm.model_name}; {arm.augmentation}"
+        swept = arm.label or f"{arm.base}: {arm.title(qualified=False)}"
+        name = swept if arm.point else f"{arm.model_name}; {arm.augmentation}"
         groups.setdefault(name + others, []).append(arm)
     figure = style.new_figure(10.5, 3.8)
     axes, lines = figure.subplots(), []
@@ -147,7 +148,8 @@ def by_amount(results: Results, modality: str) -> Figure | None:
     axes.set(xscale="log", xlabel="human training captions", ylabel="test CIDEr")
     axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     axes.minorticks_off()
-    return _finish(figure, f"By amount of data: {results.stamp(modality)}", lines, list(groups), False)
+    title = f"By amount of data: {results.stamp(modality)}; bands span the seeds"
+    return _finish(figure, title, lines, list(groups), False)
 
 
 def one_run(rows: list[dict[str, Any]], metric: str = "CIDEr") -> Figure:

@@ -48,6 +48,9 @@ def _length(arm: Arm) -> str:
 
 def _schedules(arms: list[Arm]) -> str:
     """Each length of training, with the models that have it. A model with several has its variants named instead."""
+    updates = sorted({arm.train["updates"] or 0 for arm in arms})
+    if len(updates) > 2 and all("train.updates" in arm.searched and not arm.train["scst_epochs"] for arm in arms):
+        return f"{updates[0]:,} to {updates[-1]:,} updates of cross-entropy, as each variant's search chose"
     users: dict[str, list[str]] = {}
     for arm in arms:
         several = len({_length(other) for other in arms if other.model == arm.model}) > 1
