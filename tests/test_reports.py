@@ -67,6 +67,19 @@ def test_no_effect_comes_with_a_warning_if_the_input_is_worth_less_than_the_marg
     assert "input" not in answer.caveat(study, judge(study))
 
 
+def test_a_gain_over_a_random_start_is_also_given_over_a_better_model_that_is_not_pretrained():
+    study = Results(HOME / "results/flickr8k_fair")
+    shared = study.score_rows().query("seed < 12").groupby("arm")["CIDEr"].mean()
+    gain = shared["pretrained@2000,1"] - shared["none@2000,1"]
+    caveat = answer.caveat(study, judge(study))
+    assert "(2,000 items, 1 caption each)” has a weak baseline. M2 is not pre-trained either" in caveat
+    assert f"pre-trained BERT_tiny scored {gain:.1f} points higher" in caveat
+    assert re.search(rf"or \+{gain:.1f} \(.{{12}}\) over M2", front_page([study], "gains.png")[0])
+    for arm in study.all_arms:
+        arm.runs = {} if arm.base == "none" else arm.runs  # those with copies or a second caption are no rivals
+    assert "weak baseline" not in answer.caveat(study, judge(study))
+
+
 def test_notes_say_which_seeds_and_which_checkpoint(flickr8k):
     assert any(
         n.startswith("For 3, 4a, 4b, 5, only the seeds") for n in verdicts.table(flickr8k, judge(flickr8k)).notes

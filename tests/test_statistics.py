@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bertcap.analysis.claims import before_self_critical, judge, withdrawn
+from bertcap.analysis.claims import judge, withdrawn
 from bertcap.analysis.intervals import holm, paired_difference, run_variance
 from bertcap.analysis.results import Arm
+from bertcap.analysis.second_looks import before_self_critical
 from bertcap.config.locations import HOME
 from bertcap.config.reader import load_study
 from bertcap.config.schema import Claim

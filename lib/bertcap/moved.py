@@ -20,7 +20,7 @@ MOVED: dict[str, tuple[str, ...]] = {
     "models.layers": ("models.cpu_kernels",),
     "presets": ("config.presets",),
     "progress": ("system.progress",),
-    "report.claims": ("analysis.claims",),
+    "report.claims": ("analysis.claims", "analysis.second_looks"),
     "report.inference": ("analysis.intervals", "config.limits"),
     "report.results": ("analysis.results",),
     "report.setting": ("report.departures",),

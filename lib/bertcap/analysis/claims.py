@@ -1,7 +1,6 @@
 """From a study's claims and its runs to a verdict on each."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -166,42 +165,6 @@ def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm]) -> Fin
         pooled = _pooled(arms, every_arm, claim) if claim.measure == "test" else None
         finding.difference = paired_difference(differences, pooled)
     return finding
-
-
-def before_self_critical(results: Results, finding: Finding) -> Finding | None:
-    """The same comparison between the cross-entropy models, untested. None if those are the final ones."""
-    if finding.claim.measure != "test" or not len(finding.by_seed) or not any(a.phases("scst") for a in finding.arms):
-        return None
-    return _again(results, finding, lambda run: run["phases"]["xe"])
-
-
-def by_other_decoding(results: Results, finding: Finding) -> Finding | None:
-    """The same comparison with the decoding that its arms do not use, untested. None if that was not scored."""
-    runs = [run for arm in results.all_arms if arm.modality == finding.modality for run in arm.runs.values()]
-    if finding.claim.measure != "test" or not len(finding.by_seed) or not all("other_decoding" in run for run in runs):
-        return None
-    return _again(results, finding, lambda run: run["other_decoding"])
-
-
-def faint_input(results: Results, finding: Finding) -> float | None:
-    """What the right input adds to another item's, if a control shows that this is less than the claim's margin."""
-    gains = [
-        arm.mean() - control.mean()
-        for control in results.arms(finding.modality)
-        for arm in finding.arms
-        if control.runs and control.train["shuffle_inputs"] and arm.runs and not arm.train["shuffle_inputs"]
-        if (arm.model_name, arm.amount) == (control.model_name, control.amount)
-    ]
-    return max(gains) if gains and finding.claim.margin and max(gains) < finding.claim.margin else None
-
-
-def _again(results: Results, finding: Finding, scores: Callable[[dict[str, Any]], dict[str, Any]]) -> Finding:
-    arms = [
-        replace(arm, runs={seed: run | {"phases": {"xe": scores(run)}} for seed, run in arm.runs.items()})
-        for arm in results.all_arms
-        if arm.modality == finding.modality
-    ]
-    return compare(finding.name, finding.modality, finding.claim, arms)
 
 
 def _final(run: dict[str, Any]) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from bertcap.analysis.claims import faint_input
 from bertcap.analysis.questions import Evidence, Question
+from bertcap.analysis.second_looks import faint_input, over_better_baseline
 from bertcap.report.markup import markdown_text
 from bertcap.report.wording import counted, estimate, signed
 
@@ -39,6 +39,7 @@ LEADS = {
     "nothing": "It gained nothing that matters on",
     "against": "It pointed the other way, though not for certain, on",
 }
+RIVALS = {"random": "random words", "synonym": "synonyms", "repeat": "repeated captions"}
 
 
 def _kind(one: Evidence) -> str | None:
@@ -61,11 +62,19 @@ def _heading(tests: list[Evidence]) -> str:
     return "none" if kinds - {"against"} else "open"
 
 
+def _case(one: Evidence) -> str:
+    ours, theirs = one.finding.arms
+    text = f"{one.where}, {ours.model_name}" + (f", against {RIVALS[theirs.method]}" if one.question == "words" else "")
+    text += f": {estimate(one.finding)}"
+    if other := over_better_baseline(one.study, one.finding):
+        text += f", or {estimate(other)} over {other.arms[1].model_name}, the best model there that is not pre-trained"
+    return text
+
+
 def _reasons(tests: list[Evidence]) -> Iterator[str]:
     for kind, lead in LEADS.items():
         if group := [one for one in tests if _kind(one) == kind]:
-            cases = (f"{one.where}, {one.finding.arms[0].model_name}: {estimate(one.finding)}" for one in group)
-            yield f"{lead} {'; and on '.join(cases)}."
+            yield f"{lead} {'; and on '.join(map(_case, group))}."
         for one in group:
             if (worth := faint_input(one.study, one.finding)) is not None:
                 data = one.study.data_name(one.finding.modality)

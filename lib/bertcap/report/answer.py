@@ -1,8 +1,9 @@
 """A report's first screen: what was compared, which way it went, by how much, how surely, and the main caveat."""
 
 from bertcap.analysis.arms import Arm
-from bertcap.analysis.claims import Finding, before_self_critical, by_other_decoding, faint_input
+from bertcap.analysis.claims import Finding
 from bertcap.analysis.results import Results
+from bertcap.analysis.second_looks import before_self_critical, by_other_decoding, faint_input, over_better_baseline
 from bertcap.report import overview, tuning
 from bertcap.report.markup import Block, Prose
 from bertcap.report.wording import counted, in_words, says, signed
@@ -187,6 +188,13 @@ def caveat(results: Results, findings: list[Finding]) -> str:
         return (
             "The first difference depends on the last phase of training, the self-critical one, which optimises CIDEr "
             f"directly. Before that phase, the score was {in_words(early)}."
+        )
+    if smaller := [new for old in primary if (new := over_better_baseline(results, old)) and _differ(new, old)]:
+        least = min(smaller, key=lambda finding: finding.by_seed.mean())
+        ours, rival = least.arms
+        return (
+            f"“{says(least)}” has a weak baseline. {rival.model_name} is not pre-trained either, and does better than "
+            f"the random start. Compared with it, pre-trained {ours.model_name} scored {in_words(least)}."
         )
     if doubts := tuning.doubts(results):
         return doubts[0]

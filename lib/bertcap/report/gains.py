@@ -31,6 +31,7 @@ def _name(one: Evidence, points: list[Evidence]) -> str:
 def _label(axes: Axes, text: str, x: float, low: float, high: float, colour: str, upright: bool) -> None:
     """At the end of the interval that is further from zero, so that the zero line does not cross it."""
     y, shift, side = (high, 4, "bottom") if high > -low else (low, -4, "top")
+    text = text if upright else text.replace(" (", "\n(")
     place: dict[str, Any] = {"xytext": (0, shift), "textcoords": "offset points", "ha": "center", "va": side}
     axes.annotate(text, (x, y), fontsize=8, color=colour, rotation=90 * upright, **place)
 
@@ -40,7 +41,7 @@ def _panel(axes: Axes, points: list[Evidence], markers: dict[str, str]) -> None:
     lines: dict[tuple[str, str, str], list[tuple[float, float]]] = {}
     for one in points:
         together, arm = [other for other in points if other.captions == one.captions], one.finding.arms[0]
-        x, y = one.captions * 1.13 ** (together.index(one) - (len(together) - 1) / 2), one.finding.by_seed.mean()
+        x, y = one.captions * 1.22 ** (together.index(one) - (len(together) - 1) / 2), one.finding.by_seed.mean()
         colour = COLOURS[arm.modality]
         assert one.finding.difference
         low, high = one.finding.difference.interval
@@ -53,7 +54,7 @@ def _panel(axes: Axes, points: list[Evidence], markers: dict[str, str]) -> None:
         line.append((x, y))
     for (*_, colour), line in lines.items():
         axes.plot(*np.transpose(sorted(line)), color=colour, linewidth=0.8, alpha=0.6)
-    axes.margins(x=0.15, y=0.5)
+    axes.margins(x=0.15, y=0.6)
 
 
 def _ticks(points: list[Evidence]) -> list[int]:

@@ -4,9 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from bertcap.analysis.claims import Finding, before_self_critical, by_other_decoding, withdrawn
+from bertcap.analysis.claims import Finding, withdrawn
 from bertcap.analysis.intervals import ALPHA
 from bertcap.analysis.results import Results
+from bertcap.analysis.second_looks import before_self_critical, by_other_decoding
 from bertcap.analysis.study_tables import numbers, verdict_rows
 from bertcap.report.answer import verdict_blocks
 from bertcap.report.forest import forest as forest
