@@ -67,7 +67,7 @@ def _case(one: Evidence) -> str:
     text = f"{one.where}, {ours.model_name}" + (f", against {RIVALS[theirs.method]}" if one.question == "words" else "")
     text += f": {estimate(one.finding)}"
     if other := over_better_baseline(one.study, one.finding):
-        text += f", or {estimate(other)} over {other.arms[1].model_name}, the best model there that is not pre-trained"
+        text += f", or {estimate(other)} over {other.arms[1].model_name}, which is not pre-trained"
     return text
 
 
