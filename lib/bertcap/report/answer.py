@@ -190,11 +190,11 @@ def caveat(results: Results, findings: list[Finding]) -> str:
             f"directly. Before that phase, the score was {in_words(early)}."
         )
     if smaller := [new for old in primary if (new := over_better_baseline(results, old)) and _differ(new, old)]:
-        least = min(smaller, key=lambda finding: finding.by_seed.mean())
-        ours, rival = least.arms
+        smallest = min(smaller, key=lambda finding: finding.by_seed.mean())
+        ours, rival = smallest.arms
         return (
-            f"“{says(least)}” has a weak baseline. {rival.model_name} is not pre-trained either, and does better than "
-            f"the random start. Compared with it, pre-trained {ours.model_name} scored {in_words(least)}."
+            f"“{says(smallest)}” has a weak baseline. {rival.model_name} is not pre-trained either, and does better "
+            f"than the random start. Compared with it, pre-trained {ours.model_name} scored {in_words(smallest)}."
         )
     if doubts := tuning.doubts(results):
         return doubts[0]
