@@ -6,6 +6,7 @@ from typing import Any
 
 from bertcap.analysis.arms import Arm
 from bertcap.analysis.claims import Finding, compare
+from bertcap.analysis.questions import Evidence
 from bertcap.analysis.results import Results
 
 
@@ -41,21 +42,19 @@ def over_better_baseline(results: Results, finding: Finding) -> Finding | None:
 
     None unless the gain is supported, and that model beats the random start on the same captions.
     """
-    if finding.outcome != "supported" or finding.claim.measure != "test" or len(finding.arms) != 2:
+    if finding.outcome != "supported" or Evidence(results, finding).question != "pre-training":
         return None
-    ours, theirs = finding.arms
-    if not ours.size.get("pretrained") or theirs.size.get("pretrained"):
-        return None
-    arms = results.arms(finding.modality)
+    theirs, arms = finding.arms[1], results.arms(finding.modality)
     rivals = [
         arm
         for arm in arms
         if arm.runs and not (arm.size.get("pretrained") or arm.train["init"] or arm.train["shuffle_inputs"])
         if (arm.amount, arm.method) == (theirs.amount, theirs.method) and arm.model != theirs.model
     ]
-    best = max([theirs, *rivals], key=Arm.mean)
+    if (best := max([theirs, *rivals], key=Arm.mean)) is theirs:
+        return None
     again = compare(finding.name, finding.modality, finding.claim.model_copy(update={"over": (best.name,)}), arms)
-    return again if best is not theirs and again.difference else None
+    return again if again.difference else None
 
 
 def _again(results: Results, finding: Finding, scores: Callable[[dict[str, Any]], dict[str, Any]]) -> Finding:
