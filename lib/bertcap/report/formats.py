@@ -91,3 +91,7 @@ class Table:
         write_text(folder / f"{self.name}.csv", spreadsheet_csv(self.cells if self.values is None else self.values))
         write_text(folder / f"{self.name}.md", self._repr_markdown_())
         write_text(folder / f"{self.name}.tex", self.latex(study))
+
+
+def without_empty_columns(cells: pd.DataFrame) -> pd.DataFrame:
+    return cells.loc[:, (cells != "").any()]

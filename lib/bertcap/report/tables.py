@@ -10,7 +10,7 @@ from bertcap.analysis.arms import PAPER_AUGMENTATION, Arm
 from bertcap.analysis.results import Results
 from bertcap.errors import by_reason
 from bertcap.metrics.style import STYLE_MEASURES
-from bertcap.report.formats import Table
+from bertcap.report.formats import Table, without_empty_columns
 from bertcap.report.published import PAPERS, published
 
 COLUMNS = {  # the main one, and then the others in each paper's order
@@ -257,7 +257,7 @@ def caption_style(results: Results, modality: str) -> Table | None:
     if not rows:
         return None
     values = pd.DataFrame(rows).fillna("")
-    cells, note = values.loc[:, (values != "").any()], "A bad ending is a last word such as 'a' or 'with'."
+    cells, note = without_empty_columns(values), "A bad ending is a last word such as 'a' or 'with'."
     if "words changed %" in cells:
         note += " Words changed: in the first seed's copies."
     if "test loss" in cells:

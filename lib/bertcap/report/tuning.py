@@ -12,7 +12,7 @@ from bertcap.analysis.claims import Finding
 from bertcap.analysis.planning import Outlook, outlooks
 from bertcap.analysis.results import Results
 from bertcap.analysis.schedules import doubtful_baselines, edges
-from bertcap.report.formats import Table
+from bertcap.report.formats import Table, without_empty_columns
 from bertcap.report.wording import claim_label, sources
 
 AIMS = {"margin": "the margin", "published": "the paper's", "observed": "as seen here"}
@@ -143,4 +143,4 @@ def planning_table(results: Results, findings: list[Finding]) -> Table | None:
     ]
     title = f"What would decide the open claims: {sources(results)}"
     shown = pd.DataFrame(cells)
-    return Table("seeds_needed", title, shown.loc[:, (shown != "").any()], notes, 3, pd.DataFrame(values))
+    return Table("seeds_needed", title, without_empty_columns(shown), notes, 3, pd.DataFrame(values))

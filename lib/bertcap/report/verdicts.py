@@ -11,7 +11,7 @@ from bertcap.analysis.second_looks import before_self_critical, by_other_decodin
 from bertcap.analysis.study_tables import numbers, verdict_rows
 from bertcap.report.answer import verdict_blocks
 from bertcap.report.forest import forest as forest
-from bertcap.report.formats import Table
+from bertcap.report.formats import Table, without_empty_columns
 from bertcap.report.wording import claim_label, estimate, row_name, signed, sources
 
 MEASURES = {
@@ -61,7 +61,7 @@ def table(results: Results, findings: list[Finding]) -> Table | None:
             }
         )
     shown = pd.DataFrame(cells)
-    shown = shown.loc[:, (shown != "").any()]
+    shown = without_empty_columns(shown)
     return Table(
         "verdicts",
         f"The verdicts: {sources(results)}",
