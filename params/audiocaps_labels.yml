@@ -6,7 +6,8 @@ note: >-
   The captions, the splits and the test clips are the audio paper's. The encoder is not: the models read each clip's
   AudioSet labels, which the people who wrote the captions were shown as hints. Before these claims were fixed, we had
   seen the test scores of fair_example, a three-seed trial of the two augmentation claims with shorter training. The
-  sizes are run one after the other, so test scores for 2,000 clips exist before the other searches have ended.
+  test scores for 2,000 clips existed before the search at 10,000 had ended. A third size, all 49,838 clips, was planned
+  and then dropped for its cost, before any run of that size.
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
 tune_seeds: [100, 101]
 threads: 1
@@ -31,7 +32,6 @@ audio:
   sweep:
     - {train.keep_items: 2000, tune: {train.updates: [800, 1600, 3200, 6400]}}
     - {train.keep_items: 10000, tune: {train.updates: [2400, 4800, 9600, 19200]}}
-    - {train.keep_items: null, tune: {train.updates: [4800, 9600, 19200]}}
   arms:
     pretrained:
     random: {pretrained: false}

@@ -87,6 +87,11 @@ def test_flickr8k_rules_out_the_papers_gain_and_keeps_its_planned_verdict():
     assert (first.came_late(), first.came_late("paper")) == (False, True)
 
 
+def test_the_size_that_audiocaps_labels_dropped_still_counts_in_its_correction():
+    tested = [found for found in judge(Results(HOME / "results/audiocaps_labels")) if found.claim.primary]
+    assert (len(tested), tested[0].family) == (4, 5)
+
+
 @pytest.mark.parametrize(("name", "has_both"), [("esc10", True), ("musiccaps", False)])
 def test_tables_speak_of_a_cnn10_and_of_changed_words_only_where_there_are_some(name, has_both):
     study = Results(HOME / "results" / name)
