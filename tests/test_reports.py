@@ -156,6 +156,27 @@ def test_the_papers_tables_show_the_largest_point_that_has_runs_and_name_it():
     assert table.values["seeds"].min() > 0
 
 
+def test_a_table_whose_variants_ran_only_on_less_data_shows_them_there():
+    study = Results(HOME / "results/audiocaps_labels")
+    names = [arm.name for arm in tables.audio_augmentation_arms(study)]
+    assert names == ["pretrained@2000", "bert_words@2000", "random_words@2000"]
+    assert tables.table_iv(study).notes[0] == "These are the variants with 10,000 items."
+    study.all_arms = [arm for arm in study.all_arms if arm.base != "random" or arm.name == "random@2000"]
+    assert [name for _, name, _ in tables.table_iv(study).subjects] == ["pretrained@2000", "random@2000"]
+
+
+@pytest.mark.parametrize(
+    ("table", "dropped"),
+    [(tables.table_1, {"bert", "random_words", "synonyms"}), (tables.bert_on_images, {"pretrained", "random"})],
+)
+def test_so_does_a_table_of_photos(table, dropped):
+    study = Results(HOME / "results/flickr8k_fair")
+    assert all("@2000" in name for _, name, _ in table(study).subjects)
+    study.all_arms = [arm for arm in study.all_arms if arm.aside or arm.base not in dropped]
+    shown = [name for _, name, _ in table(study).subjects if "@500" in name]
+    assert len(shown) == len(table(study).subjects) == 3
+
+
 def test_variants_that_share_a_warm_start_are_named_by_what_differs():
     study = Results(HOME / "results/flickr8k")
     for arm in study.all_arms:
@@ -176,6 +197,8 @@ def test_curves_of_the_same_variants_are_all_saved_but_shown_once(name, differen
 
 def test_a_sweep_under_way_names_its_rows_and_schedules_in_words_and_counts_its_seeds():
     study = Results(HOME / "results/audiocaps_labels")
+    for later in (arm for arm in study.all_arms if arm.name.endswith("@10000")):
+        later.runs = {}
     arm = next(arm for arm in study.all_arms if arm.name == "bert_words@2000")
     arm.runs = {0: arm.runs[0]}
     findings = judge(study)

@@ -1,7 +1,7 @@
 """A study's published results, read back: its arms, their runs, and what each arm should be called."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -100,6 +100,12 @@ class Results:
 
     def arms(self, modality: str) -> list[Arm]:
         return [arm for arm in self.all_arms if arm.modality == modality and modality in self.parts]
+
+    def peers(self, modality: str, wanted: Callable[[Arm], object]) -> list[Arm]:
+        """The arms for one of the papers' tables: the main ones, unless those that are `wanted` all have less data."""
+        arms = [arm for arm in self.arms(modality) if not arm.train["shuffle_inputs"]]
+        best = max(arms, key=lambda arm: (bool(wanted(arm)), not arm.aside, bool(arm.runs), arm.amount), default=None)
+        return [arm for arm in arms if best and (arm.point, arm.amount) == (best.point, best.amount)]
 
     def may_show(self, modality: str) -> bool:
         """Whether the report may hold this data set's pictures, sounds and captions."""

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bertcap.analysis.arms import AMOUNTS, PAPER_AUGMENTATION, Arm
+from bertcap.analysis.arms import AMOUNTS, Arm
 from bertcap.analysis.results import Results
 from bertcap.report import style
-from bertcap.report.tables import audio_augmentation_arms, decoders, main_arms
+from bertcap.report.tables import audio_augmentation_arms, decoders, image_models, main_arms
 
 LABELS = {"val_loss": "validation loss per token", "train_loss": "training loss per token"}
 
@@ -109,9 +109,7 @@ def by_d(results: Results) -> Figure | None:
 
 
 def by_model(results: Results) -> Figure | None:
-    arms = [
-        a for a in results.arms("image") if (a.method == "none" or a.recipe == PAPER_AUGMENTATION) and not a.is_control
-    ]
+    arms = image_models(results)
     return compare(results, "By model", arms) if len({arm.model_name for arm in arms}) > 1 else None
 
 

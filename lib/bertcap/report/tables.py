@@ -126,8 +126,14 @@ def _notes(results: Results, arms: list[Arm], phase: str | None) -> list[str]:
 
 def main_arms(results: Results, modality: str) -> list[Arm]:
     """The arms that differ from the study's first only in their captions."""
-    arms = [arm for arm in results.arms(modality) if not arm.is_control]
+    arms = results.peers(modality, lambda arm: arm.method != "none")
     return [arm for arm in arms if arm.has_model_of(arms[0])]
+
+
+def image_models(results: Results) -> list[Arm]:
+    """The arms that compare the models: each without augmentation, and with the paper's."""
+    arms = results.peers("image", lambda arm: arm.model != results.arms("image")[0].model)
+    return [arm for arm in arms if arm.method == "none" or arm.recipe == PAPER_AUGMENTATION]
 
 
 def table_1(results: Results) -> Table | None:
@@ -137,15 +143,16 @@ def table_1(results: Results) -> Table | None:
 
 
 def table_2(results: Results) -> Table | None:
-    plain = [arm for arm in results.arms("image") if not arm.is_bert and not arm.is_control]
-    arms = [arm for arm in plain if arm.method == "none" or arm.recipe == PAPER_AUGMENTATION]
+    arms = [arm for arm in image_models(results) if not arm.is_bert]
     rows = [(arm.title(), arm) for arm in arms] if len({arm.model for arm in arms}) > 1 else []
     return score_table(results, "image_table2", "Table 2. The three image models", rows, "2")
 
 
 def decoders(results: Results, pretrained: bool | None = None) -> list[Arm]:
-    arms = [arm for arm in results.arms("audio") if arm.is_bert and arm.method == "none" and not arm.is_control]
-    return [arm for arm in arms if pretrained in (None, arm.size["pretrained"])]
+    def wanted(arm: Arm) -> bool:
+        return arm.is_bert and arm.method == "none" and pretrained in (None, arm.size["pretrained"])
+
+    return list(filter(wanted, results.peers("audio", wanted)))
 
 
 def _decoder_rows(results: Results, arms: list[Arm]) -> list[tuple[str, Arm]]:
@@ -193,20 +200,19 @@ def _twins(arm: Arm, candidates: list[Arm]) -> list[Arm]:
 
 
 def table_iv(results: Results) -> Table | None:
-    arms: list[Arm] = []
-    for random in decoders(results, False):
-        arms += [*_twins(random, [arm for arm in decoders(results, True) if arm.model == random.model]), random]
+    randoms, arms = decoders(results, False), list[Arm]()
+    loaded = [arm for arm in results.peers("audio", lambda arm: arm in randoms) if arm.size.get("pretrained")]
+    for random in randoms:
+        arms += [*_twins(random, [arm for arm in loaded if (arm.model, arm.method) == (random.model, "none")]), random]
     rows = _decoder_rows(results, list(dict.fromkeys(arms)))
     return score_table(results, "audio_table4", "Table IV. Pre-trained against random decoders", rows, "IV")
 
 
 def audio_augmentation_arms(results: Results) -> list[Arm]:
     """The augmented arms, each after its unaugmented twin."""
-    arms: list[Arm] = []
-    for augmented in (arm for arm in results.arms("audio") if arm.method != "none" and not arm.is_control):
-        plain = [
-            a for a in results.arms("audio") if a.method == "none" and a.has_model_of(augmented) and not a.is_control
-        ]
+    peers, arms = results.peers("audio", lambda arm: arm.method != "none"), list[Arm]()
+    for augmented in (arm for arm in peers if arm.method != "none"):
+        plain = [arm for arm in peers if arm.method == "none" and arm.has_model_of(augmented)]
         arms += [*_twins(augmented, plain), augmented]
     return list(dict.fromkeys(arms))
 
@@ -217,7 +223,7 @@ def augmented_audio(results: Results) -> Table | None:
 
 
 def bert_on_images(results: Results) -> Table | None:
-    arms = [arm for arm in results.arms("image") if not arm.is_control and (arm.is_bert or arm.method == "none")]
+    arms = [arm for arm in results.peers("image", lambda arm: arm.is_bert) if arm.is_bert or arm.method == "none"]
     rows = [(arm.title(), arm) for arm in arms] if any(arm.is_bert for arm in arms) else []
     return score_table(results, "image_bert_decoder", "A BERT decoder for pictures", rows)
 
