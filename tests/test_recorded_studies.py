@@ -12,7 +12,8 @@ from bertcap.config.reader import load_study
 from bertcap.config.sweeps import resolve_claims
 from bertcap.report import tables, verdicts
 
-NAMES = "demo esc10 esc10_captioner flickr8k flickr8k_best flickr8k_fair flickr8k_m2 audiocaps_labels musiccaps".split()
+NAMES = """demo esc10 esc10_captioner flickr8k flickr8k_best flickr8k_fair flickr8k_m2
+audiocaps_labels audiocaps_large musiccaps""".split()
 RECORDED = [name for name in NAMES if (HOME / "results" / name / "study.json").exists()]
 
 

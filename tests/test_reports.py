@@ -45,7 +45,7 @@ def test_the_opening_says_when_the_other_decoding_disagrees_and_which_variants_h
     for arm in study.all_arms:
         arm.runs = arm.runs if arm.name.endswith("@2000") else {}
     blocks = [block.plain for block in answer.opening(study, judge(study)).blocks]
-    assert "where the 4 that have run score" in blocks[2]
+    assert "trained on 2,000 or 10,000 clips and tested on 975 clips, where the 4 that have run score" in blocks[2]
     beam = {
         arm.name: np.mean([run["other_decoding"]["items"]["CIDEr"] for run in arm.runs.values()])
         for arm in study.all_arms

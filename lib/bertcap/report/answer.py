@@ -45,7 +45,11 @@ def _scope(results: Results) -> str:
         means = [arm.mean() for arm in arms if arm.runs]
         several = len(arms) > 1
         text = f"compares {len(arms)} variants of a captioner" if several else "trains one captioner"
-        text += f" on {results.data_name(modality)}, tested on {results.item_count(modality, 'test'):,} {noun}"
+        sizes = sorted({results.training_size(arm)[0] for arm in arms})
+        text += f" on {results.data_name(modality)}, "
+        if sizes[0] < results.item_count(modality, "train"):
+            text += f"trained on {' or '.join(f'{size:,}' for size in sizes)} {noun} and "
+        text += f"tested on {results.item_count(modality, 'test'):,} {noun}"
         score = "they score" if several else "it scores"
         if len(means) < len(arms):
             score = f"the {len(means)} that have run score" if len(means) > 1 else "the one that has run scores"
