@@ -30,19 +30,16 @@ audio:
     max_words: 24
     max_length: 25
   evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr]}
-  tune: {train.updates: [250, 500, 1000]}
+  tune: {train.updates: [250, 500, 1000, 2000]}
   arms:
-    bert_base: {model: bert_base, train: {lr: 1.5e-4}}
+    bert_base: {model: bert_base, train: {lr: 1.5e-4}, tune: &shorter {train.updates: [125, 250, 500, 1000]}}
     bert_base_random: {model: bert_base, pretrained: false, train: {lr: 2e-4}}
-    roberta_base: {model: roberta_base, train: {lr: 1.5e-4}}
+    roberta_base: {model: roberta_base, train: {lr: 1.5e-4}, tune: *shorter}
     roberta_base_random: {model: roberta_base, pretrained: false, train: {lr: 2e-4}}
-    bert_tiny: &tiny
-      train: {lr: 1e-3}
-      tune: {train.updates: [250, 500, 1000, 2000]}
-      seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
-    bert_tiny_random: {<<: *tiny, pretrained: false, train: {lr: 2e-3}}
-    bert_mini: {model: bert_mini, train: {lr: 5e-4}, optional: true}
-    bert_medium: {model: bert_medium, train: {lr: 2.5e-4}, optional: true}
+    bert_tiny: {train: {lr: 1e-3}, seeds: &more [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]}
+    bert_tiny_random: {pretrained: false, train: {lr: 2e-3}, seeds: *more}
+    bert_mini: {model: bert_mini, train: {lr: 5e-4}, tune: *shorter, optional: true}
+    bert_medium: {model: bert_medium, train: {lr: 2.5e-4}, tune: *shorter, optional: true}
   claims:
     1: {says: Pre-trained BERT_base beats a random one, arm: bert_base, over: bert_base_random, margin: 2.5, paper: 2.4}
     2:
