@@ -5,7 +5,7 @@ title: Large decoders on 500 of AudioCaps' captions, with labels in place of aud
 note: >-
   The captions and the test clips are the audio paper's, but each run trains on only 500 of its 49,838 clips. The models
   read each clip's AudioSet labels, which the people who wrote the captions were shown as hints. The claims were fixed
-  after the test scores of esc10, and of audiocaps_labels at 2,000 clips, were known.
+  after the test scores of esc10 were known, and those of audiocaps_labels at 2,000 clips and for one seed at 10,000.
 seeds: [0, 1, 2, 3, 4]
 threads: 1
 cpu_precision: bf16
