@@ -22,9 +22,9 @@ def _data(one: Evidence) -> str:
 
 
 def _name(one: Evidence, points: list[Evidence]) -> str:
-    """The model, and the study too where another has the same model on the same data."""
-    model = one.finding.arms[0].model_name
-    studies = {p.study.name for p in points if (_data(p), p.finding.arms[0].model_name) == (_data(one), model)}
+    """The model, and the study too where another has the same model on as much of the same data."""
+    model, level = one.finding.arms[0].model_name, [p for p in points if p.captions == one.captions]
+    studies = {p.study.name for p in level if (_data(p), p.finding.arms[0].model_name) == (_data(one), model)}
     return f"{model} ({one.study.name})" if len(studies) > 1 else model
 
 
@@ -71,7 +71,7 @@ def gains(evidence: list[Evidence]) -> Figure | None:
     if not (points := [one for one in evidence if one.human and one.question in PANELS]):
         return None
     markers = dict(zip(dict.fromkeys(map(_data, points)), cycle("osD^v"), strict=False))
-    figure, ticks = style.new_figure(9, 4.2), _ticks(points)
+    figure, ticks = style.new_figure(9, 4.8), _ticks(points)
     for axes, (question, title) in zip(figure.subplots(1, 2, sharex=True, sharey=True), PANELS.items(), strict=True):
         axes.set(xscale="log", title=title, xlabel="human training captions")
         _panel(axes, [one for one in points if one.question == question], markers)
