@@ -74,7 +74,7 @@ class Arm:
 
     @property
     def is_control(self) -> bool:
-        """Trained on other data, or on the wrong inputs: it belongs in none of the papers' tables."""
+        """Trained on other data than the study's main arms, or on the wrong inputs."""
         return self.train["shuffle_inputs"] or self.aside
 
     @property
