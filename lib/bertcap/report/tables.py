@@ -130,10 +130,14 @@ def main_arms(results: Results, modality: str) -> list[Arm]:
     return [arm for arm in arms if arm.has_model_of(arms[0])]
 
 
-def image_models(results: Results) -> list[Arm]:
+def image_models(results: Results, *, with_bert: bool = True) -> list[Arm]:
     """The arms that compare the models: each without augmentation, and with the paper's."""
-    arms = results.peers("image", lambda arm: arm.model != results.arms("image")[0].model)
-    return [arm for arm in arms if arm.method == "none" or arm.recipe == PAPER_AUGMENTATION]
+
+    def wanted(arm: Arm) -> bool:
+        return (with_bert or not arm.is_bert) and (arm.method == "none" or arm.recipe == PAPER_AUGMENTATION)
+
+    models = [arm.model for arm in results.arms("image") if wanted(arm)]
+    return list(filter(wanted, results.peers("image", lambda arm: wanted(arm) and arm.model != models[0])))
 
 
 def table_1(results: Results) -> Table | None:
@@ -143,7 +147,7 @@ def table_1(results: Results) -> Table | None:
 
 
 def table_2(results: Results) -> Table | None:
-    arms = [arm for arm in image_models(results) if not arm.is_bert]
+    arms = image_models(results, with_bert=False)
     rows = [(arm.title(), arm) for arm in arms] if len({arm.model for arm in arms}) > 1 else []
     return score_table(results, "image_table2", "Table 2. The three image models", rows, "2")
 
