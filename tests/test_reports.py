@@ -177,6 +177,15 @@ def test_so_does_a_table_of_photos(table, dropped):
     assert len(shown) == len(table(study).subjects) == 3
 
 
+def test_a_bert_decoder_with_more_data_does_not_displace_the_table_of_the_three_models():
+    study = Results(HOME / "results/flickr8k")
+    whole = tables.table_2(study).subjects
+    for arm in study.all_arms:
+        if not arm.is_bert:
+            arm.aside, arm.train = True, {**arm.train, "keep_items": 500}
+    assert tables.table_2(study).subjects == whole
+
+
 def test_variants_that_share_a_warm_start_are_named_by_what_differs():
     study = Results(HOME / "results/flickr8k")
     for arm in study.all_arms:
@@ -239,3 +248,24 @@ def test_many_searched_lengths_are_given_as_a_range_and_a_sweeps_lines_name_thei
     assert lengths == "190 to 1,200 updates of cross-entropy, as each variant's search chose"
     names = {text.get_text() for text in curves.by_amount(study, "image").legends[0].get_texts()}
     assert {"none: M2; No augmentation", "random: BERT_tiny, random"} <= names
+
+
+@pytest.mark.parametrize(("name", "modality"), [("audiocaps_labels", "audio"), ("flickr8k_fair", "image")])
+def test_the_plot_by_amount_spans_each_variants_seeds_and_its_legend_fits(name, modality):
+    study = Results(HOME / "results" / name)
+    figure = curves.by_amount(study, modality)
+    bars = [bar for group in figure.axes[0].collections for bar in group.get_segments()]
+    spans = study.score_rows().groupby("arm")["CIDEr"].agg(["min", "max"]).sort_values("min")
+    assert np.array(sorted(tuple(bar[:, 1]) for bar in bars)) == pytest.approx(spans.to_numpy(), abs=0.01)
+    assert len({bar[0, 0] for bar in bars}) == len(bars)
+    (legend,) = figure.legends
+    assert legend.get_window_extent().width <= figure.bbox.width
+
+
+@pytest.mark.parametrize(("letters", "columns"), [(5, 3), (25, 2), (60, 1)])
+def test_a_legend_has_as_many_columns_as_fit(letters, columns):
+    figure = style.new_figure(6, 3)
+    style.legend(figure, figure.subplots().plot(np.eye(3)), ["n" * letters] * 3, columns=3)
+    figure.draw_without_rendering()
+    (legend,) = figure.legends
+    assert len({round(text.get_window_extent().x0) for text in legend.get_texts()}) == columns

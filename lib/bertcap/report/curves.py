@@ -52,9 +52,7 @@ def _finish(figure: Figure, title: str, lines: list[Any], labels: list[str], scs
     if scst:
         lines = [*lines, *figure.axes[0].plot([], [], "D", color=style.BLACK, markerfacecolor="white")]
         labels = [*labels, "self-critical training starts"]
-    figure.legend(
-        lines, [textwrap.shorten(label, 70) for label in labels], loc="outside lower center", ncols=min(3, len(lines))
-    )
+    style.legend(figure, lines, [textwrap.shorten(label, 70) for label in labels], min(3, len(lines)))
     return style.entitle(figure, title)
 
 
@@ -137,16 +135,18 @@ def by_amount(results: Results, modality: str) -> Figure | None:
         groups.setdefault(name + others, []).append(arm)
     figure = style.new_figure(10.5, 3.8)
     axes, lines = figure.subplots(), []
-    for group in groups.values():
-        counts, scores = [results.training_size(arm)[1] for arm in group], [arm.scores()["CIDEr"] for arm in group]
+    ticks = sorted({results.training_size(arm)[1] for arm in arms})
+    for number, group in enumerate(groups.values()):
+        aside = (ticks[-1] / ticks[0]) ** (0.007 * (number - (len(groups) - 1) / 2))  # so that no bar hides another
+        counts = [aside * results.training_size(arm)[1] for arm in group]
+        scores = [arm.scores()["CIDEr"] for arm in group]
         colour, dashed = group[-1].colour, group[-1].is_bert and not group[-1].size["pretrained"]
         lines += axes.plot(counts, [s.mean() for s in scores], "o--" if dashed else "o-", color=colour)
-        axes.fill_between(counts, [s.min() for s in scores], [s.max() for s in scores], color=colour, alpha=0.15)
-    ticks = sorted({results.training_size(arm)[1] for arm in arms})
+        axes.vlines(counts, [s.min() for s in scores], [s.max() for s in scores], color=colour, alpha=0.5)
     axes.set(xscale="log", xlabel="human training captions", ylabel="test CIDEr")
     axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     axes.minorticks_off()
-    title = f"By amount of data: {results.stamp(modality)}; bands span the seeds"
+    title = f"By amount of data: {results.stamp(modality)}; bars span the seeds"
     return _finish(figure, title, lines, list(groups), False)
 
 

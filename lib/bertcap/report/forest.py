@@ -87,5 +87,5 @@ def forest(results: Results, findings: list[Finding]) -> Figure | None:
         keys["the claim's margin"] = Patch(**MARGIN)
     if any(finding.claim.paper is not None for finding in findings):
         keys["the paper, in its own setting"] = Line2D([], [], **PAPER)
-    figure.legend(keys.values(), keys, loc="outside lower center", ncols=2)
+    style.legend(figure, keys.values(), keys)
     return style.entitle(figure, f"The claims: {max(map(results.stamp, results.parts), key=len)}")

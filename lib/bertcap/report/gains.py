@@ -82,5 +82,5 @@ def gains(evidence: list[Evidence]) -> Figure | None:
     keys = {name: Line2D([], [], marker=markers[name], color=colour, ls="none") for name, colour in colours.items()}
     if not all(one.tuned for one in points):
         keys["hollow: the variants shared one schedule"] = Line2D([], [], marker="o", color=style.BLACK, mfc="w", ls="")
-    figure.legend(keys.values(), keys, loc="outside lower center", ncols=2)
+    style.legend(figure, keys.values(), keys)
     return figure

@@ -1,6 +1,7 @@
 """One look for every figure and sentence."""
 
 import textwrap
+from collections.abc import Iterable
 from html import escape
 from io import BytesIO
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import matplotlib as mpl
 import pandas as pd
 from IPython.display import display
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -38,6 +40,15 @@ def new_figure(width: float, height: float) -> Figure:
 def entitle(figure: Figure, title: str) -> Figure:
     figure.suptitle(textwrap.fill(title, round(12 * figure.get_figwidth())), fontsize=10, x=0.01, ha="left")
     return figure
+
+
+def legend(figure: Figure, keys: Iterable[Artist], labels: Iterable[str], columns: int = 2) -> None:
+    """Under the plots, in fewer columns if so many would reach the edges of the figure."""
+    keys, labels = list(keys), list(labels)
+    drawn = figure.legend(keys, labels, loc="outside lower center", ncols=columns)
+    if columns > 1 and drawn.get_window_extent().width > 0.97 * figure.bbox.width:
+        drawn.remove()
+        legend(figure, keys, labels, columns - 1)
 
 
 def png(figure: Figure) -> bytes:

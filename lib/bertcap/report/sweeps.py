@@ -63,6 +63,6 @@ def differences(results: Results, findings: list[Finding], modality: str) -> Fig
         keys["an estimate, not a test"] = Line2D([], [], marker="o", linestyle="none", color=style.BLACK, mfc="white")
     axes.set_ylabel("difference in CIDEr")
     axes.margins(x=0.12)
-    figure.legend(keys.values(), keys, loc="outside lower center", ncols=2)
+    style.legend(figure, keys.values(), keys)
     bars = "; bars are 95% intervals" if any(finding.difference for finding in swept) else ""
     return style.entitle(figure, f"The differences along the sweep: {results.stamp(modality)}{bars}")
