@@ -21,7 +21,7 @@ from bertcap.models.cnn10 import CNN10, load_panns
 from bertcap.models.logmel import log_mel
 from bertcap.system.devices import autocast, choose_device
 from bertcap.system.progress import batches_of
-from bertcap.system.storage import TRUNK
+from bertcap.system.storage import CNN10_SOURCES, TRUNK
 from bertcap.system.tensorfiles import load_tensors, load_weights, save_weights
 
 
@@ -34,7 +34,7 @@ def clip_log_mel(path: Path, settings: AudioFeatures) -> np.ndarray:
 
 def cnn10_role(about: dict[str, Any]) -> str | None:
     """For a store's `about`: `frozen`, `fine-tuned`, or None if the features do not come through CNN10."""
-    if about["source"] not in ("panns", "tagging"):
+    if about["source"] not in CNN10_SOURCES:
         return None
     return "frozen" if about["settings"]["frozen"] else "fine-tuned"
 

@@ -12,6 +12,7 @@ from bertcap.errors import by_reason
 from bertcap.metrics.style import STYLE_MEASURES
 from bertcap.report.formats import Table, without_empty_columns
 from bertcap.report.published import PAPERS, published
+from bertcap.system.storage import CNN10_SOURCES
 
 COLUMNS = {  # the main one, and then the others in each paper's order
     "image": ["CIDEr", "BLEU-4", "METEOR", "ROUGE-L", "SPICE"],
@@ -181,7 +182,7 @@ def table_i(results: Results) -> Table | None:
     values = pd.DataFrame(rows.values(), columns=columns)
     cells = values.map(lambda value: value if isinstance(value, str) else f"{value:,}")
     title = f"Table I. The decoders: {results.source('audio')}"
-    has_cnn10 = results.parts["audio"]["features"]["source"] in ("panns", "tagging")
+    has_cnn10 = results.parts["audio"]["features"]["source"] in CNN10_SOURCES
     note = "Read from the trained models." + " A frozen CNN10 is not counted." * has_cnn10
     return Table("audio_table1", title, cells, [note], 1, values)
 

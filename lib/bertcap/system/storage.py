@@ -17,6 +17,7 @@ from bertcap.system.formats import FORMATS, migrated
 RUN_SCORES = "evaluation.json.gz"  # in a run's published folder; a quarter of the size, for studies kept in git
 TRIAL_SCORES = "trial.json.gz"  # the same for a run of a search, which has validation scores alone
 TRUNK = "trunk.safetensors"  # CNN10's weights, beside the features, the models and the results that rest on them
+CNN10_SOURCES = ("panns", "tagging")  # what stored features call their source, if they come through CNN10
 
 
 @contextmanager
