@@ -55,6 +55,7 @@ class Arm:
     point: dict[str, Any] = field(default_factory=dict)
     search: list[Tried] = field(default_factory=list)
     planned: list[dict[str, Any]] | None = None  # the claims that stood before its runs were scored
+    partly_planned: list[dict[str, Any]] = field(default_factory=list)  # those that stood before only some of them
     aside: bool = False  # it has another amount of data, or another point of the sweep, than the study's main arms
     qualifier: str = ""  # which amount or point, where the study has several
 

@@ -83,7 +83,8 @@ def _substance(claim: Claim, also: tuple[str, ...] = ()) -> str:
 
 def _withdrawn(results: Results) -> list[Claim]:
     standing = {(m, _substance(claim)) for m, claims in results.claims.items() for claim in claims.values()}
-    earlier = [(arm.modality, Claim(**claim)) for arm in results.all_arms for claim in arm.planned or []]
+    ever = {arm: [*(arm.planned or []), *arm.partly_planned] for arm in results.all_arms}
+    earlier = [(arm.modality, Claim(**claim)) for arm, claims in ever.items() for claim in claims]
     planned = {(m, _substance(claim)): claim for m, claim in earlier if claim.primary}
     return [claim for key, claim in planned.items() if key not in standing]
 

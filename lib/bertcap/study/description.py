@@ -57,6 +57,7 @@ def _arm(plan: Plan, arm: ResolvedArm, done: Done, out: Path) -> dict[str, Any]:
         "planned": [claim for claim in before[0] if all(claim in own for own in before)]
         if runs
         else plan.claims_beside(arm),
+        "partly_planned": list({str(c): c for own in before for c in own if any(c not in o for o in before)}.values()),
     }
 
 
