@@ -7,8 +7,6 @@ It edits the published runs and notebooks. The scores stay those of the captions
 """
 
 import argparse
-import gzip
-import json
 import re
 from html import unescape
 from pathlib import Path
@@ -19,7 +17,7 @@ from bertcap.analysis.results import Results
 from bertcap.config.settings import Data
 from bertcap.data.layouts import read_layout
 from bertcap.metrics.tokenizer import tokenize
-from bertcap.system.storage import RUN_SCORES, replacing, write_text
+from bertcap.system.storage import RUN_SCORES, as_gzip, read_json, replacing, write_text
 
 WITHHELD = "[withheld: equal to a human caption]"
 
@@ -28,12 +26,20 @@ def words(caption: str) -> str:
     return " ".join(tokenize(caption))
 
 
+def human_captions(study: Results, folder: Path) -> set[str]:
+    found = set[str]()
+    for modality, part in study.parts.items():
+        data = Data(**part["data"])
+        found.update(map(words, read_layout(data, folder / (data.folder or ""), modality)["caption"]))
+    return found
+
+
 def withhold(scores: Path, human: set[str]) -> None:
-    run = json.loads(gzip.decompress(scores.read_bytes()))
+    run = read_json(scores, "evaluation")
     for phase in run["phases"].values():
         phase["captions"] = [WITHHELD if words(text) in human else text for text in phase["captions"]]
     with replacing(scores) as temporary:
-        temporary.write_bytes(gzip.compress(json.dumps(run, separators=(",", ":")).encode(), mtime=0))
+        temporary.write_bytes(as_gzip("evaluation", run))
 
 
 def withhold_in_tables(path: Path, human: set[str]) -> None:
@@ -52,10 +58,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("study", type=Path, help="the study's results folder")
     parser.add_argument("data", type=Path, help="the folder that the study was given as --data")
-    given, human = parser.parse_args(), set[str]()
-    for modality, part in Results(given.study).parts.items():
-        data = Data(**part["data"])
-        human.update(map(words, read_layout(data, given.data / (data.folder or ""), modality)["caption"]))
+    given = parser.parse_args()
+    human = human_captions(Results(given.study), given.data)
     for scores in (given.study / "runs").rglob(RUN_SCORES):
         withhold(scores, human)
     for notebook in given.study.glob("notebooks/*.ipynb"):

@@ -189,6 +189,13 @@ def test_scoring_again_does_not_make_a_later_claim_a_planned_one(moved):
     assert "since changed or removed: Noise beats none" in (OUT / "README.md").read_text()
 
 
+def test_a_removed_claim_is_still_remembered_after_another_seed_has_run_without_it(moved):
+    Path("fair.yml").write_text(STUDY.replace("margin: 5", "margin: 50").replace("threads:", "seeds: [0, 1]\nthreads:"))
+    moved()
+    assert {len(arm.runs) for arm in Results(OUT).all_arms} == {2}
+    assert withdrawn(Results(OUT)) == [f"Noise beats none (noise@{size}, none@{size})" for size in (12, 24)]
+
+
 def test_a_point_that_is_dropped_with_all_its_arms_is_still_remembered(moved):
     Path("fair.yml").write_text(STUDY.replace("keep_items: [12, 24]", "keep_items: [12]"))
     moved()

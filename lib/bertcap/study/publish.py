@@ -16,7 +16,7 @@ from bertcap.study.published_runs import run_record
 from bertcap.study.redaction import shareable
 from bertcap.study.stage import Stage
 from bertcap.study.tuning import trial_scores
-from bertcap.system.storage import TRUNK, as_json, replacing
+from bertcap.system.storage import TRUNK, as_gzip, as_json, replacing
 
 
 def _put(path: Path, content: bytes) -> None:
@@ -44,7 +44,7 @@ def _run_files(plan: Plan, run: PlannedRun, out: Path) -> dict[str, bytes]:
     if run.recorded:
         scores = (out / run.scores.parents[1] / run.recorded_as / run.scores.name).read_bytes()
     elif isinstance(run, Trial):
-        scores = gzip.compress(as_json("trial", trial_scores(run, out), None).encode(), mtime=0)
+        scores = as_gzip("trial", trial_scores(run, out))
     else:
         scores = gzip.compress((run.last.folder / "evaluation.json").read_bytes(), mtime=0)
     files, with_data = {run.scores.as_posix(): scores}, plan.study.parts[run.arm.modality].data.redistribute

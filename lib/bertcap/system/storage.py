@@ -44,6 +44,11 @@ def as_json(kind: str, content: dict[str, Any], indent: int | None = 1) -> str:
     return json.dumps(document, indent=indent, separators=None if indent else (",", ":")) + "\n"
 
 
+def as_gzip(kind: str, content: dict[str, Any]) -> bytes:
+    """Without a date, so that the same content gives the same bytes."""
+    return gzip.compress(as_json(kind, content, None).encode(), mtime=0)
+
+
 def write_json(path: Path, kind: str, content: dict[str, Any], *, indent: int | None = 1) -> None:
     write_text(path, as_json(kind, content, indent))
 
