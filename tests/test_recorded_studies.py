@@ -10,7 +10,7 @@ from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME
 from bertcap.config.reader import load_study
 from bertcap.config.sweeps import resolve_claims
-from bertcap.report import tables, verdicts
+from bertcap.report import tables, tuning, verdicts
 
 NAMES = """demo esc10 esc10_captioner flickr8k flickr8k_best flickr8k_fair flickr8k_m2
 audiocaps_labels audiocaps_large musiccaps""".split()
@@ -100,3 +100,10 @@ def test_tables_speak_of_a_cnn10_and_of_changed_words_only_where_there_are_some(
     assert ("CNN10" in tables.table_i(study).notes[0]) == has_both
     assert ("words changed %" in style.cells) == ("Words changed" in style.notes[0]) == has_both
     assert "words changed %" in style.values
+
+
+@pytest.mark.parametrize(("name", "explained"), [("audiocaps_labels", True), ("audiocaps_large", False)])
+def test_an_open_claim_that_had_its_seeds_is_explained(name, explained):
+    study = Results(HOME / "results" / name)
+    notes = tuning.planning_table(study, judge(study)).notes
+    assert any("although it had the seeds that it needs" in note for note in notes) == explained

@@ -141,6 +141,11 @@ def planning_table(results: Results, findings: list[Finding]) -> Table | None:
         "few runs, and one seed gives only a lower bound. Plan a new study with them: adding seeds until a claim is "
         "decided makes a wrong verdict likelier."
     ]
+    if any(one.basis != "tuning" and one.seeds is not None and one.seeds <= one.seeds_seen for one in found):
+        notes.append(
+            "A claim can stay open although it had the seeds that it needs. That happens one time in five, and more "
+            "often when the true difference lies between zero and the difference to decide."
+        )
     title = f"What would decide the open claims: {sources(results)}"
     shown = pd.DataFrame(cells)
     return Table("seeds_needed", title, without_empty_columns(shown), notes, 3, pd.DataFrame(values))
