@@ -23,7 +23,7 @@ from bertcap.augmentation.masked_lm import masked_lm
 from bertcap.augmentation.nlpaug_engine import library_augmenter
 from bertcap.config import presets
 from bertcap.config.settings import Augment, Train
-from bertcap.metrics import tokenizer
+from bertcap.data import tokenizer
 from bertcap.models.interface import Special
 from bertcap.models.search import beam_search
 from bertcap.system.hub import model_folder

@@ -18,8 +18,8 @@ audio:
     seconds: 6
     redistribute: false
     note: The recorded runs used a copy of ESC-10 that was re-encoded as mono Ogg Vorbis.
-  features: {channels: 16, frozen: true, tagging_epochs: 12}
-  train: {schedule: one_cycle, batch_items: 8, max_length: 26, beams: [1]}
+  features: {channels: 16, frozen: true, tagging_epochs: 12, seconds: 10}
+  train: {schedule: one_cycle, batch_items: 8, max_words: 49, max_length: 26, beams: [1]}
   models:  # docs/studies.md says how these were chosen
     bert_tiny: {dropout: 0.1, train: {epochs: 8, lr: 1.5e-3}}
     bert_mini: {dropout: 0.1, train: {epochs: 6, lr: 7e-4}}

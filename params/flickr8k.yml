@@ -19,10 +19,10 @@ image:
     redistribute: false
     note: The recorded runs used a copy whose photos were squashed to 224 × 224 beforehand.
   features: {backbone: google/siglip-base-patch16-224, pixels: 224, grid: 3}
-  train: {epochs: 8, patience: null, schedule: one_cycle, batch_items: 10, scst_epochs: 1, scst_lr: 5e-5, beams: [3], forbid_unknown: true}
+  train: {epochs: 8, patience: null, schedule: one_cycle, batch_items: 10, scst_epochs: 1, scst_lr: 5e-5, beams: [3], forbid_unknown: true, max_words: 16}
   evaluate: {metrics: [BLEU-4, METEOR, ROUGE-L, CIDEr]}
   models:  # docs/studies.md says how these were chosen
-    m2: {width: 128, heads: 4, encoder_layers: 2, decoder_layers: 1, memory_slots: 16, positions: random, dropout: 0.05, train: {lr: 1.5e-3}}
+    m2: {width: 128, heads: 4, encoder_layers: 2, decoder_layers: 1, memory_slots: 16, positions: random, dropout: 0.05, train: {lr: 1.5e-3, max_regions: 50}}
     aoanet:
       width: 128
       heads: 4

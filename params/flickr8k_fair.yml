@@ -18,7 +18,7 @@ image:
     note: The recorded runs used a copy whose photos were squashed to 224 × 224 beforehand.
   features: {backbone: google/siglip-base-patch16-224, pixels: 224, grid: 3, standardise: true}
   models:
-    m2: {width: 128, heads: 4, encoder_layers: 2, decoder_layers: 1, memory_slots: 16, positions: random, dropout: 0.1}
+    m2: {width: 128, heads: 4, encoder_layers: 2, decoder_layers: 1, memory_slots: 16, positions: random, dropout: 0.1, train: {max_words: 16, max_regions: 50}}
     bert_tiny: {dropout: 0.1, train: {max_words: 24, max_length: 25, trim_pieces: true}}
   augment: {model: distilbert-base-uncased, int8: true, fresh: true, p: 0.15}
   train:

@@ -25,6 +25,8 @@ image:
     scst_epochs: 1
     scst_lr: 5e-5
     beams: [3]
+    max_words: 16
+    max_regions: 50
     forbid_unknown: true
     vocabulary: human
     scst_references: human

@@ -33,7 +33,6 @@ image:
     scst_epochs: 0
     vocabulary: human        # every variant knows the same words
     min_count: 2
-    max_words: 19
     beams: [3]
     beam_style: frozen
     decode: consensus

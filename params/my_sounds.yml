@@ -14,9 +14,9 @@ audio:
     captions: captions.csv   # in that folder: a file-name column, caption columns, and perhaps a split column
     held_out: 0.2            # without a split column: this share for validation, and as much again for the test
     redistribute: true       # false keeps your sounds and captions out of the report and the published notebooks
-  # The audio paper's encoder, which is downloaded once. Clips are cut after so many seconds.
-  # Where Zenodo is out of reach: {backbone: openai/whisper-tiny, seconds: 10, standardise: true}
-  features: {weights: official, frozen: true, seconds: 10, standardise: true}
+  # The audio paper's encoder, which is downloaded once.
+  # Where Zenodo is out of reach: {backbone: openai/whisper-tiny, standardise: true}
+  features: {weights: official, frozen: true, standardise: true}
   models:
     bert_tiny: {dropout: 0.1}
   train:
@@ -27,8 +27,6 @@ audio:
     vocabulary: human        # every variant knows the same words
     trim_pieces: true
     forbid_unknown: true
-    max_words: 29            # word pieces; raise both for long captions
-    max_length: 30
     decode: consensus
   evaluate: {metrics: [BLEU-4, METEOR, ROUGE-L, CIDEr]}
   # Each variant tries all these lengths of training, and keeps its best. They suit a few hundred sounds. Scale them

@@ -8,7 +8,9 @@ device: cuda
 audio:
   data: {layout: audiocaps, folder: audiocaps, redistribute: false}
   features: {weights: official, seconds: 10, pad: true}
-  train: {select_on: SPIDEr, beams: [1, 2, 3, 4, 5]}
+  train: {select_on: SPIDEr, beams: [1, 2, 3, 4, 5], max_words: 49}  # word pieces; with the end token, the paper's 50
+  models:
+    roberta_base: {keep_offset: false}  # the paper does not mention it (docs/papers.md)
   arms:
     bert_tiny:
     bert_mini: {model: bert_mini, optional: true}

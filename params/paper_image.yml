@@ -9,7 +9,9 @@ image:
   data: {layout: coco, folder: coco, redistribute: false}
   # The bottom-up features if they are in the folder; or else 50 vectors of the same width from ResNet-50.
   features: {regions: auto, backbone: microsoft/resnet-50, pixels: 448, grid: 7}
-  train: {epochs: 12, scst_epochs: 7, patience: null, beams: [5]}
+  train: {epochs: 12, scst_epochs: 7, patience: null, beams: [5], max_words: 16}  # the paper cuts its captions
+  models:
+    m2: {train: {max_regions: 50}}
   arms:
     none:
     bert: {augment: {method: bert, d: 2, p: 0.1}}

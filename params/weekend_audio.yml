@@ -9,7 +9,7 @@ audio:
   data: {layout: audiocaps, folder: audiocaps, redistribute: false}
   model: bert_base  # the decoder that gained most from pre-training in the paper
   features: {weights: official, seconds: 10, pad: true}
-  train: {select_on: SPIDEr, beams: [1, 2, 3, 4, 5]}
+  train: {select_on: SPIDEr, beams: [1, 2, 3, 4, 5], max_words: 49}
   arms:
     bert_base:
     bert_base_random: {pretrained: false}

@@ -16,6 +16,8 @@ image:
     scst_epochs: 7
     patience: null
     beams: [5]
+    max_words: 16
+    max_regions: 50
     batch_items: 50  # the paper's 10 leave most of a current GPU idle
     scst_batch_items: 50
     warmup_updates: 2000

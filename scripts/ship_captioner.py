@@ -10,6 +10,7 @@ from pathlib import Path
 from bertcap.config.keys import without_paths
 from bertcap.config.locations import SHIPPED
 from bertcap.data.scaling import SCALE
+from bertcap.data.seen import SEEN
 from bertcap.metrics.consensus import GRAMS
 from bertcap.system.storage import TRUNK, read_json, write_json
 from bertcap.system.tensorfiles import load_tensors, save_tensors
@@ -24,8 +25,10 @@ def ship(run: Path, target: Path) -> None:
     write_json(target / "training.json", "training", {"chosen": {phase: chosen}})
     described = read_json(source / "captioner.json", "captioner")
     described |= without_paths({key: described[key] for key in ("size", "features", "train")})
+    if "seconds" in described["features"]["settings"]:  # users' clips are heard whole
+        described["features"]["settings"]["seconds"] = None
     write_json(target / "captioner.json", "captioner", described, indent=None)
-    for name in (name for name in (TRUNK, SCALE, GRAMS) if (source / name).exists()):
+    for name in (name for name in (TRUNK, SCALE, GRAMS, SEEN) if (source / name).exists()):
         shutil.copyfile(source / name, target / name)
 
 

@@ -1,19 +1,17 @@
 """What does BERT do for captioning? The functions that the study's notebooks, and yours, can call."""
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from bertcap.errors import InputError
-from bertcap.moved import EarlierPaths
 
 if TYPE_CHECKING:
     from bertcap.analysis.study_tables import load_study
     from bertcap.augmentation.copies import augment
     from bertcap.data.captions import read_captions
     from bertcap.data.export import export_captions
+    from bertcap.data.tokenizer import tokenize
     from bertcap.metrics.scores import Scores
-    from bertcap.metrics.tokenizer import tokenize
     from bertcap.models.build import build_model
     from bertcap.tools.comparing import compare
     from bertcap.tools.scoring import score
@@ -48,10 +46,8 @@ _HOMES = {
     "read_captions": "data.captions",
     "run_captions": "trained.runs",
     "score": "tools.scoring",
-    "tokenize": "metrics.tokenizer",
+    "tokenize": "data.tokenizer",
 }
-
-sys.meta_path.append(EarlierPaths())
 
 
 def __getattr__(name: str) -> Any:

@@ -17,7 +17,7 @@ class Unreachable(Unavailable):
 
 def listing(values: Iterable[object], most: int = 8) -> str:
     """`'a', 'b' and 3 more`, for error messages."""
-    shown = [repr(value) for value in values]
+    shown = [f"{value!r:.200}" for value in values]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
 

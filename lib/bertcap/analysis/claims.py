@@ -163,7 +163,7 @@ def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm]) -> Fin
     finding.differences = differences = contrast(claim, scores.reshape(len(arms), len(seeds), -1))
     finding.by_seed = differences.mean(1)
     if len(seeds) >= FEWEST_SEEDS:
-        pooled = _pooled(arms, every_arm, claim) if claim.measure == "test" else None
+        pooled = pooled_variance(arms, every_arm, claim) if claim.measure == "test" else None
         finding.difference = paired_difference(differences, pooled)
     return finding
 
@@ -193,14 +193,15 @@ def _validation_scores(runs: list[dict[str, Any]], measure: str) -> np.ndarray |
     return np.stack([np.dot(share, run["validation_items"]) for share, run in zip(shares, runs, strict=True)])
 
 
-def _pooled(arms: list[Arm], every_arm: list[Arm], claim: Claim) -> Variance | None:
+def pooled_variance(arms: list[Arm], every_arm: list[Arm], claim: Claim, metric: str = "CIDEr") -> Variance | None:
     """Arms that differ only in their captions tell each other how much a seed matters."""
     peers = [arm for arm in every_arm if (arm.size, arm.train) == (arms[0].size, arms[0].train) and arm.runs]
     # Two names for the same settings share their runs, which must count once.
     peers = list({str(arm.augment): arm for arm in sorted(peers, key=lambda arm: arm in arms)}.values())
     if not all(arm in peers for arm in arms):
         return None
-    one_run = run_variance(
-        {(arm.name, seed): _final(run)["corpus"]["CIDEr"] for arm in peers for seed, run in arm.runs.items()}
-    )
+    scores = {(arm.name, seed): _final(run)["corpus"].get(metric) for arm in peers for seed, run in arm.runs.items()}
+    if None in scores.values():
+        return None
+    one_run = run_variance(scores)
     return Variance(one_run.value * (1 / len(claim.arm) + 1 / len(claim.over)), one_run.freedom)

@@ -71,13 +71,31 @@ def paired_difference(differences: np.ndarray, pooled: Variance | None = None) -
     return Difference(float(mean), Variance(float(of_seeds), pooled.freedom), Variance(float(of_items), items - 1))
 
 
-def unpaired_difference(a: np.ndarray, b: np.ndarray) -> Difference:
-    """From two (seeds, items) arrays that share their items alone. A side with one seed is taken as fixed."""
-    several, by_item = [side for side in (a, b) if len(side) > 1], a.mean(0) - b.mean(0)
-    of_seeds = sum(side.mean(1).var(ddof=1) / len(side) for side in several)
-    of_items = max(by_item.var(ddof=1) - sum(residual(side) / len(side) for side in several), 0) / len(by_item)
-    seeds = Variance(float(of_seeds), min(map(len, several), default=2) - 1)  # the fewer degrees err on the wide side
+def unpaired_difference(a: np.ndarray, b: np.ndarray, peers: Sequence[np.ndarray | None] = (None, None)) -> Difference:
+    """From two (seeds, items) arrays that share their items alone.
+
+    `peers` holds, for each side, the scores of all the seeds of its arm, which tell how much a seed matters even where
+    the side has only one. A single run without peers is taken as fixed.
+    """
+    by_item = a.mean(0) - b.mean(0)
+    of_seeds, counted, freedom = 0.0, 0.0, []
+    for side, others in zip((a, b), peers, strict=True):
+        spread = side if others is None or len(others) <= len(side) else others
+        if len(spread) > 1:
+            of_seeds += seed_variance(spread, len(by_item)) / len(side)
+            counted += residual(spread) / len(side)
+            freedom.append(len(spread) - 1)
+    of_items = max(by_item.var(ddof=1) - counted, 0) / len(by_item)
+    seeds = Variance(of_seeds, min(freedom, default=1))  # the fewer degrees err on the wide side
     return Difference(float(by_item.mean()), seeds, Variance(float(of_items), len(by_item) - 1))
+
+
+def seed_variance(scores: np.ndarray, items: int) -> float:
+    """From a (seeds, items) array: the variance between seeds of a mean over so many `items`."""
+    own, seen = float(scores.mean(1).var(ddof=1)), scores.shape[1]
+    if items == seen:
+        return own
+    return max(own - residual(scores) / seen, 0) + residual(scores) / items
 
 
 def run_variance(scores: Mapping[tuple[str, int], float]) -> Variance:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from bertcap.analysis.claims import Finding, contrast
-from bertcap.analysis.intervals import ALPHA, POWER, Difference, Variance, paired_difference, residual
+from bertcap.analysis.intervals import ALPHA, POWER, Difference, Variance, paired_difference, seed_variance
 from bertcap.analysis.results import Results
 from bertcap.config.limits import FEWEST_SEEDS, RUNS_IN_STUDY
 
@@ -50,9 +50,8 @@ def noise_of(differences: np.ndarray, items: int) -> Noise:
     seeds, seen = differences.shape
     if seeds == 1:
         return Noise(float(differences.var(ddof=1)) / items, Variance(0.0, items - 1))
-    found, rest = paired_difference(differences), residual(differences)
-    one_seed = max(found.seeds.value * seeds - rest / seen, 0) + rest / items
-    return Noise(one_seed, Variance(found.items.value * seen / items, items - 1))
+    of_items = paired_difference(differences).items.value * seen / items
+    return Noise(seed_variance(differences, items), Variance(of_items, items - 1))
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,9 @@ def outlooks(results: Results, findings: list[Finding]) -> list[Outlook]:
     """For each primary claim without a verdict, at the strictest of Holm's levels."""
     family = [finding for finding in findings if finding.claim.primary and finding.arms]
     open_ones = [finding for finding in family if finding.outcome in ("inconclusive", "no verdict")]
-    return list(filter(None, (_outlook(results, finding, ALPHA / len(family)) for finding in open_ones)))
+    # The verdicts' own count, which includes removed claims. A claim with too few seeds would join it.
+    size = max((finding.family for finding in findings), default=0) + sum(not finding.counts for finding in family)
+    return list(filter(None, (_outlook(results, finding, ALPHA / size) for finding in open_ones)))
 
 
 def _outlook(results: Results, finding: Finding, alpha: float) -> Outlook | None:

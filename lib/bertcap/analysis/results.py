@@ -90,11 +90,6 @@ class Results:
         items = given["keep_items"] or max(1, round(given["train_fraction"] * every))
         return items, round(items * min(given["keep_captions"] or math.inf, audit["captions"]["train"] / every))
 
-    def has_more_captions(self, arm: Arm) -> bool:
-        """Whether the data has more captions for an item than the arm keeps."""
-        every = self.parts[arm.modality]["audit"]["captions"]["train"] / self.item_count(arm.modality, "train")
-        return every > (arm.train["keep_captions"] or math.inf)
-
     def item_count(self, modality: str, split: str) -> int:
         return self.parts[modality]["audit"]["counts"][split]["found"]
 
@@ -125,11 +120,16 @@ class Results:
         """What must be said beside every score, if the models never met the data's sounds."""
         return ", with labels in place of audio" * (self.parts[modality]["features"]["source"] == "labels")
 
-    def source(self, modality: str) -> str:
+    def trained_on(self, modality: str, arms: list[Arm] | None = None) -> str:
+        """The numbers of training items of these arms, or of all: `500 or 2,000`."""
+        counts = sorted({self.training_size(arm)[0] for arm in arms or self.arms(modality)})
+        return " or ".join(f"{count:,}" for count in counts)
+
+    def source(self, modality: str, arms: list[Arm] | None = None) -> str:
         """The words that every saved table carries, so that no number passes for another study's."""
-        found = {split: counts["found"] for split, counts in self.parts[modality]["audit"]["counts"].items()}
         study = f"study {self.name}" + (" with overrides" if self.overrides else "")
-        return f"{study}, {self.data_name(modality)} ({found['train']:,} training and {found['test']:,} test items)"
+        sizes = f"{self.trained_on(modality, arms)} training and {self.item_count(modality, 'test'):,} test items"
+        return f"{study}, {self.data_name(modality)} ({sizes})"
 
     def score_rows(self, every_phase: bool = False) -> pd.DataFrame:
         """One row per run for its final model, or with `every_phase` one per run and phase, with the style measures."""

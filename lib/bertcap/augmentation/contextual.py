@@ -22,7 +22,7 @@ class Contextual:
         self.spellings = self.lm.words
         self.top_k = min(settings.top_k, len(self.lm.words))
         rounded = "" if working_dtype(self.lm.device, self.lm.precision) == torch.float32 else "-bf16"
-        rounded = "-int8" if settings.int8 else rounded
+        rounded = "-int8" if self.lm.int8 else rounded
         self.cache = PredictionCache(cache and cache / f"{folder_identity(self.lm.folder)}{rounded}", self.top_k)
         self.numbers: dict[str, int] = {}  # one number for all the tokens that spell a word
         self.spelling = np.array(

@@ -37,8 +37,8 @@ def augment(
     seed: int = 0,
     model: str | os.PathLike[str] = "bert-base-uncased",
     q: float = 0.5,
-    selection: str = "independent",
-    draw: str = "full",
+    selection: str = "count",
+    draw: str = "top_k",
     top_k: int = 100,
     thesaurus: str | os.PathLike[str] | None = None,
     engine: str = "bertcap",
@@ -49,10 +49,10 @@ def augment(
 ) -> list[list[str]]:
     """Return d captions for each caption, the original first.
 
-    The defaults are the rule that Atliha and Šešok wrote down: each word is selected with probability `p` and
-    redrawn from the model's whole distribution (`bert`), or replaced by its r-th synonym with probability
-    q(1 − q)^(r − 1) (`synonym`). `selection="count", draw="top_k"` is the rule of the library that they ran.
-    `random` draws words by their frequency in `captions`.
+    The defaults are a study's, and the rule of the library that Atliha and Šešok ran: the share `p` of the words,
+    and one at least, is replaced by one of the model's `top_k` other words (`bert`), by its r-th synonym with a weight
+    of q(1 − q)^(r − 1) (`synonym`), or by a word drawn by its frequency in `captions` (`random`).
+    `selection="independent", draw="full"` is the rule that they wrote down, under which a copy may stay unchanged.
     """
     settings = checked(
         Augment,

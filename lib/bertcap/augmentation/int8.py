@@ -3,9 +3,14 @@
 import torch
 from torch import Tensor, nn
 
-from bertcap.models.cpu_kernels import linear
+from bertcap.system.devices import choose_device
 
 LEVELS = 127
+
+
+def int8_is_faster(device: str = "auto") -> bool:
+    """Only on a processor with AVX-512 VNNI. Elsewhere the rounding costs more than it saves."""
+    return choose_device(device).type == "cpu" and torch.cpu._is_vnni_supported()
 
 
 def _rounded(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -15,17 +20,14 @@ def _rounded(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Int8Linear(nn.Module):
-    """Without AVX-512 VNNI the same whole numbers are multiplied as floats: the same result, and no gain."""
-
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        self.native = layer.weight.is_cpu and torch.cpu._is_vnni_supported()
         whole, scale = _rounded(layer.weight.detach())
-        self.whole, self.scale, self.bias = whole.to(torch.int8) if self.native else whole, scale[:, 0], layer.bias
+        self.whole, self.scale, self.bias = whole.to(torch.int8), scale[:, 0], layer.bias
 
     def forward(self, x: Tensor) -> Tensor:
         whole, scale = _rounded(x.flatten(0, -2))
-        product = torch._int_mm(whole.to(torch.int8), self.whole.T) if self.native else linear(whole, self.whole)
+        product = torch._int_mm(whole.to(torch.int8), self.whole.T)
         result = product.float().mul_(scale)
         result = (
             result.mul_(self.scale) if self.bias is None else torch.addcmul(self.bias, result, self.scale, out=result)

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from bertcap.augmentation.edits import Word, is_word
-from bertcap.augmentation.int8 import use_int8
+from bertcap.augmentation.int8 import int8_is_faster, use_int8
 from bertcap.errors import InputError
 from bertcap.models.cpu_kernels import use_fast_linear
 from bertcap.system.devices import autocast, choose_device
-from bertcap.system.hub import model_folder
+from bertcap.system.hub import check_masked_lm, model_config, model_folder, model_type
 
 
 @lru_cache(maxsize=2)
@@ -26,11 +26,14 @@ class MaskedLM:
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        self.name, self.folder, self.device = name, model_folder(name), choose_device(device)
-        self.int8 = int8
-        self.precision = "auto" if self.device.type == "cpu" and not int8 else "fp32"  # a GPU has no need to round
+        self.name, self.folder, self.device = name, model_folder(name, reads="text"), choose_device(device)
+        self.int8 = int8 and int8_is_faster(device)
+        self.precision = "auto" if self.device.type == "cpu" and not self.int8 else "fp32"  # a GPU has no need to round
+        check_masked_lm(name)
+        stated = model_config(name)
+        self.config = transformers.AutoConfig.for_model(**stated | {"model_type": model_type(name, stated)})
         try:
-            self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(self.folder)
+            self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(self.folder, config=self.config)
         except (OSError, ValueError) as error:
             raise InputError(f"{name} has no tokenizer that can be loaded: {error}") from None
         if self.tokenizer.mask_token is None:
@@ -58,7 +61,7 @@ class MaskedLM:
 
         try:
             model, report = AutoModelForMaskedLM.from_pretrained(
-                self.folder, dtype=torch.float32, output_loading_info=True
+                self.folder, config=self.config, dtype=torch.float32, output_loading_info=True
             )
         except Exception as error:  # transformers, safetensors and torch each have their own
             raise InputError(f"{self.name} cannot be loaded as a masked language model: {error}") from None

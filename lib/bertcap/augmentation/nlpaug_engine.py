@@ -11,11 +11,11 @@ import numpy as np
 import torch
 
 from bertcap.augmentation.edits import TOKEN, Copy, Edit, draws_for
+from bertcap.augmentation.masked_lm import MaskedLM
 from bertcap.config.settings import Augment
 from bertcap.errors import InputError, Unavailable
 from bertcap.models.cpu_kernels import use_fast_linear
 from bertcap.system.devices import choose_device
-from bertcap.system.hub import model_folder
 from bertcap.system.progress import batches_of
 
 
@@ -30,8 +30,9 @@ def library_augmenter(settings: Augment, batch_size: int, device: str) -> Any:
         raise Unavailable(f"engine nlpaug needs that package ({error}): pip install nlpaug") from None
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    folder = model_folder(settings.model)
-    kind = transformers.AutoConfig.from_pretrained(folder).model_type
+    checked = MaskedLM(settings.model, device)  # nlpaug would make up any weights that are absent
+    folder = checked.folder
+    kind = checked.model.config.model_type
     if kind not in ("bert", "distilbert", "roberta"):
         raise InputError(f"nlpaug serves BERT, DistilBERT and RoBERTa models, and {settings.model} is a {kind}")
     tokenizers = type(transformers.AutoTokenizer.from_pretrained(folder))

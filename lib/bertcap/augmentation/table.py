@@ -9,13 +9,13 @@ import pandas as pd
 
 from bertcap.augmentation.copies import make_copies
 from bertcap.augmentation.edits import words_of
-from bertcap.augmentation.outside import file_copies, function_copies
+from bertcap.augmentation.outside import file_copies, function_copies, of_kept_captions
 from bertcap.config.limits import check_caption
 from bertcap.config.settings import Augment
 from bertcap.data.corpus import WORD
 from bertcap.data.subsets import Subset
+from bertcap.data.tokenizer import tokenize
 from bertcap.errors import InputError, listing
-from bertcap.metrics.tokenizer import tokenize
 
 
 def augment_corpus(
@@ -27,7 +27,10 @@ def augment_corpus(
     """
     train = (subset or Subset()).rows(corpus)
     copies = _generated(corpus, train, settings, seed, cache)
-    _check(copies, corpus, f"the copies from {settings.file or settings.function or settings.method}")
+    where = f"the copies from {settings.file or settings.function or settings.method}"
+    _check(copies, corpus, where)
+    if settings.method in ("file", "function"):  # a function is shown only the kept captions, and may hit on another
+        copies = of_kept_captions(copies, corpus, train, where, allowed=0 if settings.method == "file" else 0.1)
     return _with_originals(copies, train, settings.keep_original)
 
 
@@ -63,7 +66,6 @@ def _with_originals(copies: pd.DataFrame, train: pd.DataFrame, keep_original: bo
     """Each caption is followed by its copies. One that has none stays, whatever `keep_original` says."""
     if "source" not in copies:  # an item's copies are dealt out among its captions
         turns = {item: cycle(rows) for item, rows in train.groupby("id").groups.items()}
-        copies = copies[copies["id"].isin(turns)]
         copies = copies.assign(source=[next(turns[item]) for item in copies["id"]], edits=[None] * len(copies))
     originals = train[["id", "caption"]].assign(source=train.index, edits=[()] * len(train))
     if not keep_original:
@@ -96,7 +98,14 @@ def summarise(corpus: pd.DataFrame, table: pd.DataFrame, settings: Augment) -> d
     Copies from outside come without edits, and have no such rate.
     """
     originals = corpus.loc[table["source"].unique(), "caption"].tolist()
-    summary = {"before": text_statistics(originals), "after": text_statistics(table["caption"].tolist())}
+    summary: dict[str, Any] = {
+        "before": text_statistics(originals),
+        "after": text_statistics(table["caption"].tolist()),
+    }
+    if settings.int8:
+        from bertcap.augmentation.int8 import int8_is_faster  # which brings torch
+
+        summary["int8"] = int8_is_faster()
     if settings.method in ("file", "function"):
         outside = table[table["edits"].isna()]
         pairs = pd.MultiIndex.from_frame(outside[["id", "caption"]])

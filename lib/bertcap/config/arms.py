@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bertcap.config import limits, presets
+from bertcap.config.overrides import Overrides
 from bertcap.config.schema import Arm, AudioPart, ImagePart, Part, Point, Study
 from bertcap.config.settings import SIZES, Augment, BertSize, Method, Settings, Size, Train
 from bertcap.config.sweeps import at_point, chosen_points, combinations, sweep_points
@@ -59,25 +60,35 @@ class ResolvedArm:
         return replace(self, size=candidate.size, augment=candidate.augment, train=candidate.train, chosen=candidate)
 
 
-def resolve_arms(study: Study) -> list[ResolvedArm]:
+def resolve_arms(study: Study, overrides: Overrides | None = None) -> list[ResolvedArm]:
     arms: list[ResolvedArm] = []
     for modality, part in study.parts.items():
-        points = sweep_points(part, modality)
+        points, given = sweep_points(part, modality), (overrides or {}).get(modality, {})
         own: list[ResolvedArm] = []
         for point, search in points:
+            if any(given.get(key, value) != value for key, value in point.items()):
+                continue
             for name, arm in part.arms.items():
                 here = point in chosen_points(arm.at, [point for point, _ in points], f"{modality}.arms.{name}")
-                if here and (study.arms is None or name in study.arms):
-                    own.append(_resolve(study, modality, name, point, part.tune | search))
+                if here and (study.arms is None or any(_names(wanted, name, point) for wanted in study.arms)):
+                    own.append(_resolve(study, modality, name, point, part.tune | search, given))
                     _check_count(study, arms + own)
         if study.arms is None:
             _check_varied(part, modality, own)
         for name in part.models:  # a mistyped name would otherwise leave its model at paper size
             _size(part, name, f"{modality}.models.{name}", None, {})
         arms += own
+    for wanted in study.arms or ():
+        if not any(_names(wanted, arm.base, arm.point) for arm in arms):
+            raise InputError(f"arms: {wanted!r} runs at no such point of the sweep")
     if any(arm.candidates for arm in arms) and (both := {s for arm in arms for s in arm.seeds} & {*study.tune_seeds}):
         raise InputError(f"tune_seeds: the study's own runs use {listing(sorted(both))}; give the search other seeds")
     return arms
+
+
+def _names(wanted: str, arm: str, point: Point) -> bool:
+    """`bert` names that arm at every point, and `bert@2000` at those whose values begin so."""
+    return wanted == arm or f"{at_point(arm, point)},".startswith(f"{wanted},")
 
 
 def _check_count(study: Study, arms: list[ResolvedArm], more: int = 0) -> None:
@@ -100,7 +111,9 @@ def _unread(key: str, augment: Augment, candidates: tuple[Candidate, ...] = ()) 
     return group == "augment" and name != "method" and not any(name in READS[method] for method in methods)
 
 
-def _resolve(study: Study, modality: str, name: str, point: Point, shared: dict[str, tuple[Any, ...]]) -> ResolvedArm:
+def _resolve(
+    study: Study, modality: str, name: str, point: Point, shared: dict[str, tuple[Any, ...]], given: Point
+) -> ResolvedArm:
     part, where = study.parts[modality], f"{modality}.arms.{name}"
     arm, grid = part.arms[name], shared | part.arms[name].tune
     own = {f"{group}.{key}" for group in ("train", "augment") for key in _given(getattr(arm, group))}
@@ -119,7 +132,7 @@ def _resolve(study: Study, modality: str, name: str, point: Point, shared: dict[
     _check_count(study, [], math.prod(map(len, grid.values())))
     found: dict[tuple[Settings, ...], Candidate] = {}
     for values in combinations(grid):
-        size, augment, train = settings = _settings(part, arm, where, point, values)
+        size, augment, train = settings = _settings(part, arm, where, point, values, given)
         read = {key: value for key, value in values.items() if not _unread(key, augment)}
         found.setdefault(settings, Candidate(read, size, augment, train))
     first, *others = candidates = tuple(found.values())
@@ -133,7 +146,7 @@ def _resolve(study: Study, modality: str, name: str, point: Point, shared: dict[
 
 
 def _settings(
-    part: ImagePart | AudioPart, arm: Arm, where: str, point: Point, tuned: Point
+    part: ImagePart | AudioPart, arm: Arm, where: str, point: Point, tuned: Point, overrides: Point
 ) -> tuple[Size, Augment, Train]:
     """Later wins: the model's authors, the section, its entry under `models`, the sweep, the arm, the search."""
     model, modality = arm.model or part.model, where.partition(".")[0]
@@ -141,14 +154,22 @@ def _settings(
     size = _size(part, model, f"{modality}.models.{model}" if model in part.models else where, arm.pretrained, sizes)
     own = validated(Train, part.models.get(model, {}).get("train") or {}, f"{modality}.models.{model}.train")
     preset = presets.TRAINING[size.architecture] | presets.MODEL_TRAINING.get(model, {})
-    if isinstance(part, AudioPart):  # M2's limit is meant for a photo's regions, and would cut a sound short
-        preset.pop("max_regions", None)
-        if part.features.fine_tuned and not isinstance(size, BertSize):
-            raise InputError(f"{where}: {model} cannot fine-tune CNN10; set audio.features.frozen to true")
+    if isinstance(part, AudioPart) and part.features.fine_tuned and not isinstance(size, BertSize):
+        raise InputError(f"{where}: {model} cannot fine-tune CNN10; set audio.features.frozen to true")
     layers = [_given(part.train), _given(own), _group("train", point), _given(arm.train), _group("train", tuned)]
-    train = validated(Train, preset | _merged(layers), f"{where}.train")
+    given = _merged(layers)
+    train = validated(Train, preset | given, f"{where}.train")
+    if train.max_words and "max_length" not in given:
+        train = train.model_copy(update={"max_length": max(presets.STEPS[size.architecture], train.max_words + 1)})
+    if train.vocabulary == "human" and "forbid_unknown" not in given:  # the copies' new words would teach it that token
+        train = train.model_copy(update={"forbid_unknown": True})
     section = {*layers[0], *layers[2], *layers[4].keys() - _group("train", arm.tune)}  # with its sweep and search
-    levels: list[Collection[str]] = [section, layers[1], {*layers[3], *_group("train", arm.tune)}]
+    levels: list[Collection[str]] = [
+        section,
+        layers[1],
+        {*layers[3], *_group("train", arm.tune)},
+        _group("train", overrides),
+    ]
     _check_training(train, size, levels, part.evaluate.both_decodings, f"{where}.train")
     layers = [_given(part.augment), _group("augment", point), _given(arm.augment), _group("augment", tuned)]
     augment = validated(Augment, _merged(layers), f"{where}.augment")
@@ -161,7 +182,7 @@ def _settings(
 
 
 def _check_training(train: Train, size: Size, levels: list[Collection[str]], both_decodings: bool, where: str) -> None:
-    """`levels` are the settings that the section, the model and the arm name. A later one may set an earlier aside."""
+    """`levels` are what the section, the model, the arm and --set name. A later one may set an earlier aside."""
 
     def last(name: str) -> int:
         return max((number for number, names in enumerate(levels) if name in names), default=-1)

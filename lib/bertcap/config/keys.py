@@ -3,9 +3,9 @@
 from pathlib import PurePath
 from typing import Any
 
-from bertcap.config.settings import Settings
+from bertcap.config.settings import AudioFeatures, Settings
 
-# The first release counted these even at their defaults. Add none: any other counts only where it is not at its
+# Stored keys count these even at their defaults. Add none: any other counts only where it is not at its
 # default, so that a new setting leaves every earlier key as it was.
 ALWAYS = {
     "Data": "layout folder captions items held_out seconds seed",
@@ -45,7 +45,10 @@ DESCRIPTIVE = {"name", "note", "redistribute"}  # these change the report alone
 
 def keyed(settings: Settings) -> dict[str, Any]:
     always = ALWAYS.get(type(settings).__name__, "").split()
-    return settings.model_dump(mode="json", include={*always, *settings.changed()} - DESCRIPTIVE)
+    counted = settings.model_dump(mode="json", include={*always, *settings.changed()} - DESCRIPTIVE)
+    if isinstance(settings, AudioFeatures) and settings.vectors:  # no clip is cut; stored keys have this value there
+        counted["seconds"] = 10.0
+    return counted
 
 
 def without_paths(value: Any) -> Any:

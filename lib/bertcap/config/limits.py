@@ -2,7 +2,9 @@
 
 from bertcap.errors import InputError
 
-CAPTION_CHARACTERS = 2_000
+CAPTION_CHARACTERS = 20_000  # a language model's description of a picture can have 3,000
+CAPTION_TOKENS = 500  # of a caption that is learnt; BERT has 512 positions
+NAME_CHARACTERS = 1_000  # of an id or a file name
 IMAGE_PIXELS = 150_000_000
 CLIP_SECONDS = 600
 RUNS_IN_STUDY = 1_000

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,22 @@ def find_notebook(number: str, study_file: Path) -> Path:
     paths = [
         folder / "notebooks" / next((HOME / "notebooks").glob(f"{number}_*.ipynb")).name for folder in [*folders, HOME]
     ]
-    return next(path for path in paths if path.is_file())
+    found = next(path for path in paths if path.is_file())
+    if _edition(found) != _edition(paths[-1]):
+        raise InputError(
+            f"{found} is from another release of bertcap; run --init in a new folder, and carry your edits over, "
+            "or delete this notebook to use the one that ships"
+        )
+    return found
+
+
+@cache
+def _edition(notebook: Path) -> int | None:
+    """It goes up whenever the calls between the notebooks and the library change."""
+    try:
+        return json.loads(notebook.read_text(encoding="utf-8"))["metadata"].get("bertcap", {}).get("version")
+    except (ValueError, KeyError):
+        raise InputError(f"{notebook} is not a valid notebook") from None
 
 
 def copy_out(folder: Path) -> None:

@@ -3,13 +3,16 @@
 from typing import Any
 
 from bertcap.config.schema import Part
+from bertcap.config.settings import Train
 from bertcap.errors import InputError
 
 LISTS = {"arms", "seeds", "tune_seeds", "beams", "betas", "items", "metrics", "arm", "over"}  # `a,b` needs no brackets
-REPLACES = {"updates": "epochs", "keep_items": "train_fraction", "train_fraction": "keep_items"}
+REPLACES = {"updates": "epochs", "epochs": "updates", "keep_items": "train_fraction", "train_fraction": "keep_items"}
+Overrides = dict[str, dict[str, Any]]  # by section: the train.* and augment.* settings that --set gives
 
 
-def overridden(values: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+def overridden(values: dict[str, Any], key: str, value: Any, given: Overrides) -> dict[str, Any]:
+    """`given` holds the earlier overrides, and gains this one."""
     path = key.split(".")
     if grid := next((n + 1 for n, name in enumerate(path[:-1]) if name in ("tune", "sweep")), None):
         path[grid:] = [".".join(path[grid:])]  # the keys of a search or a sweep hold a dot themselves
@@ -21,26 +24,48 @@ def overridden(values: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
         if full == ["seeds"]:
             values |= {part: _unrivalled(values[part], full) for part in parts}
         elif len(full) == 3 and full[1] in ("train", "augment"):
-            values[full[0]] = _unrivalled(values[full[0]], full[1:])
-            by_epoch = full[1:] == ["train", "updates"] and values[full[0]]["train"].get("schedule") not in (
-                "one_cycle",
-                "noam",
-            )
-            if value is not None and not by_epoch and (replaced := REPLACES.get(full[2])):
-                values[full[0]] = _without(_unrivalled(values[full[0]], ["train", replaced]), ["train", replaced])
+            section, own = _unrivalled(values[full[0]], full[1:]), given.setdefault(full[0], {})
+            own[".".join(full[1:])] = value
+            other = REPLACES.get(full[2])
+            if value is not None and other and f"train.{other}" not in own:
+                section = _set_aside(section, other)
+                if other != "epochs":
+                    own[f"train.{other}"] = Train.model_fields[other].default
+            values[full[0]] = _with_point(section, own)
     return values
 
 
+def _set_aside(section: dict[str, Any], name: str) -> dict[str, Any]:
+    """Without a setting whose place another has taken. The step schedule still counts in epochs, so those stay."""
+    if name == "epochs" and section["train"].get("schedule") not in ("one_cycle", "noam"):
+        return _without(section, ["tune", "train.epochs"])
+    return _without(_unrivalled(section, ["train", name]), ["train", name])
+
+
+def _with_point(section: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """Only the points of a sweep that have the overrides' values will run. If it has none, it gains them."""
+    sweep = section.get("sweep")
+    if isinstance(sweep, dict):
+        more = {k: [*v, own[k]] for k, v in sweep.items() if k in own and isinstance(v, list) and own[k] not in v}
+        return section | {"sweep": sweep | more}
+    if isinstance(sweep, list) and sweep and all(isinstance(point, dict) for point in sweep):
+        wanted = {key: value for key, value in own.items() if key in sweep[-1]}
+        if not any(wanted.items() <= point.items() for point in sweep):
+            changed = {str({**point, **wanted, "tune": None}): point | wanted for point in sweep}
+            return section | {"sweep": [*sweep, *changed.values()]}
+    return section
+
+
 def _unrivalled(part: dict[str, Any], path: list[str]) -> dict[str, Any]:
-    """The section without the values that its models, arms, searches and sweep have for this setting."""
+    """The section without the values that its models, arms and searches have for this setting."""
     dotted = ".".join(path)
 
     def cleared(member: Any) -> Any:
         return _without(_without(member, path), ["tune", dotted])
 
-    part = _without(_without(part, ["tune", dotted]), ["sweep", dotted])
+    part = _without(part, ["tune", dotted])
     if isinstance(part.get("sweep"), list):
-        points = [_without(_without(point, [dotted]), ["tune", dotted]) for point in part["sweep"]]
+        points = [_without(point, ["tune", dotted]) for point in part["sweep"]]
         part = part | {"sweep": points}
     for group in ("models", "arms"):
         if isinstance(members := part.get(group), dict):

@@ -39,7 +39,6 @@ TRAINING: dict[str, dict[str, Any]] = {
     "m2": {
         "epochs": 100,
         "patience": 5,
-        "max_regions": 50,
         "schedule": "noam",
         "lr": (512 * 10_000) ** -0.5,
         "betas": (0.9, 0.98),
@@ -83,13 +82,11 @@ TRAINING: dict[str, dict[str, Any]] = {
         "scst_decay": 0.8,
         "beams": (3,),
         "beam_style": "pool",
-        "max_length": 17,
         "forbid_unknown": True,
     },
     "bert": {
         "epochs": 30,
         "batch_items": 32,
-        "max_words": 49,  # word pieces; with the end token, the paper's 50
         "warmup_epochs": 5,
         "decay": 0.1,
         "decay_every": 10,
@@ -97,8 +94,9 @@ TRAINING: dict[str, dict[str, Any]] = {
         "clip_norm": 2.0,
         "beams": (3,),
         "beam_style": "normalised",
-        "max_length": 50,
     },
 }
+# The authors' decoding steps, for a study that cuts its captions with max_words and gives no max_length.
+STEPS = {"m2": 20, "aoanet": 20, "xlan": 17, "bert": 50}
 # On top of the architecture's.
 MODEL_TRAINING: dict[str, dict[str, Any]] = {"bert_base": {"lr": 5e-5}, "roberta_base": {"lr": 5e-5}}

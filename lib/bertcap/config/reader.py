@@ -1,12 +1,13 @@
 """Reading a study file."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from bertcap.config import limits
 from bertcap.config.arms import ResolvedArm, resolve_arms
-from bertcap.config.overrides import LISTS, overridden
+from bertcap.config.overrides import LISTS, Overrides, overridden
 from bertcap.config.plain_yaml import parse_yaml
 from bertcap.config.schema import Study
 from bertcap.config.sweeps import resolve_claims
@@ -19,6 +20,8 @@ def _key_and_value(override: str) -> tuple[str, Any]:
     key, equals, text = (part.strip() for part in override.partition("="))
     if not equals or not key:
         raise InputError(f"--set {override}: expected key=value, such as train.epochs=2")
+    if key == "arms" and "@" in text and not text.startswith("["):  # a point's own values have commas between them
+        return key, re.split(r"\s*,\s*(?![\d.]+(?:,|$)|all(?:,|$))", text)
     value, path = parse_yaml(text, f"--set {key}"), key.split(".")
     if (path[-1] in LISTS or {"tune", "sweep"}.intersection(path[:-1])) and not isinstance(value, list | dict | None):
         value = parse_yaml(f"[{text}]", f"--set {key}")
@@ -31,11 +34,12 @@ def load_study(path: Path, overrides: Sequence[str] = ()) -> tuple[Study, list[R
     values = parse_yaml(read_text(path).replace("\xa0", " "), str(path))
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold `key: value` lines; params/my_data.yml is a template")
+    given: Overrides = {}
     for override in overrides:
-        values = overridden(values, *_key_and_value(override))
+        values = overridden(values, *_key_and_value(override), given)
     try:
         study = validated(Study, values)
-        arms = resolve_arms(study)
+        arms = resolve_arms(study, given)
         resolve_claims(study)
         return study, arms
     except InputError as error:

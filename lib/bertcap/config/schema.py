@@ -141,8 +141,9 @@ class Study(Settings):
         names = [name for part in self.parts.values() for name in part.arms]
         if not names:
             raise ValueError("a study needs an image: or an audio: section")
-        if self.arms is not None and (not self.arms or set(self.arms) - set(names)):
-            raise ValueError(f"arms must be among {listing(names, 40)}, not {listing(set(self.arms) - set(names))}")
+        unknown = [arm for arm in self.arms or () if arm not in names and arm.rpartition("@")[0] not in names]
+        if unknown or self.arms == ():
+            raise ValueError(f"arms must be among {listing(names, 40)}, not {listing(unknown)}")
         for modality, foreign in (("image", AudioLayout), ("audio", ImageLayout)):
             if (part := self.parts.get(modality)) and part.data.layout in get_args(foreign):
                 raise ValueError(f"{modality}.data: the layout {part.data.layout} does not hold {modality} data")

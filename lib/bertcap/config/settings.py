@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from bertcap.config.limits import CAPTION_TOKENS
 from bertcap.errors import InputError
 
 
@@ -110,7 +111,7 @@ class AudioFeatures(Features):
     frozen: bool = False
     channels: Count = 64
     hop: Count = 512
-    seconds: Annotated[float, Number, Field(ge=1, le=600)] = 10
+    seconds: Annotated[float, Number, Field(ge=1, le=600)] | None = None  # where clips are cut
     pad: bool = False
     tagging_epochs: Count = 10
     backbone: str | None = None  # a Hugging Face encoder, in place of CNN10
@@ -123,6 +124,8 @@ class AudioFeatures(Features):
 
     @model_validator(mode="after")
     def _fits_weights(self) -> Self:
+        if self.pad and not self.seconds:
+            raise ValueError("pad needs seconds, the length to pad to")
         if self.weights and self.channels != 64:
             raise ValueError("the PANNs weights fit channels: 64 only")
         if self.trunk and (unread := self.changed() & {"weights", "tagging_epochs"}):
@@ -212,10 +215,22 @@ class BertSize(Settings):
     dropout: Rate = 0.2
     keep_offset: bool = False
 
+    @model_validator(mode="before")
+    @classmethod
+    def _roberta_keeps_its_offset(cls, values: Any) -> Any:
+        """Without it, a pre-trained RoBERTa starts with all that it has learnt lost (docs/papers.md)."""
+        roberta = isinstance(values, dict) and "roberta" in str(values.get("checkpoint")).lower()
+        return {"keep_offset": True} | values if roberta else values
+
     @property
     def source(self) -> str:
         """The Hugging Face model that this decoder is read from."""
         return self.checkpoint if self.pretrained else self.tokenizer or self.checkpoint
+
+    @property
+    def demanded(self) -> tuple[int | None, int | None]:
+        """The layers and the width that the checkpoint must have. A random decoder takes any."""
+        return (self.layers, self.width) if self.pretrained else (None, None)
 
 
 Size = M2Size | AoANetSize | XLANSize | BertSize
@@ -231,7 +246,7 @@ class Train(Settings):
     shuffle_inputs: bool = False
     min_count: Count = 5
     trim_pieces: bool = False
-    max_words: Annotated[int, Number, Field(ge=1, le=500)] = 16
+    max_words: Annotated[int, Number, Field(ge=1, le=CAPTION_TOKENS)] | None = None  # where captions are cut
     max_regions: Count | None = None
     init: str | None = None  # a finished run to start from
     # Cross-entropy
@@ -279,11 +294,25 @@ class Train(Settings):
     consensus_temperature: Positive = 0.8
     beams: Annotated[tuple[Annotated[int, Number, Field(ge=1, le=100)], ...], Field(min_length=1)] = (5,)
     beam_style: Literal["frozen", "pool", "normalised"] = "frozen"
-    max_length: Annotated[int, Number, Field(ge=2, le=500)] = 20
+    max_length: Annotated[int, Number, Field(ge=2, le=CAPTION_TOKENS + 1)] | None = None
     forbid_unknown: bool = False
     collapse_repeats: bool = False
     select_on: Metric = "CIDEr"
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+
+    @property
+    def words(self) -> int:
+        """The most tokens of a caption that are learnt."""
+        return self.max_words or CAPTION_TOKENS
+
+    @property
+    def steps(self) -> int:
+        """The most tokens that are written, with the end token."""
+        return self.max_length or self.words + 1
+
+    @property
+    def positions(self) -> int:
+        return max(self.steps, self.words + 1)
 
 
 class Evaluate(Settings):

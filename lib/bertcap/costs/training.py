@@ -24,7 +24,7 @@ from bertcap.system.devices import choose_device
 from bertcap.training.batches import CaptionSet
 from bertcap.training.checkpoints import Run
 from bertcap.training.decoding import decode_tokens, gram_weights
-from bertcap.training.examples import Inputs, split_captions
+from bertcap.training.examples import Inputs, split_captions, with_lengths
 from bertcap.training.loop import update
 from bertcap.training.losses import Reward, cross_entropy, self_critical
 from bertcap.training.validation import item_losses
@@ -98,13 +98,14 @@ def _java(metrics: list[str], captions: int) -> float:
 def _untrained(size: Size, vocabulary: Vocabulary, sample: Sample, settings: Train) -> Captioner:
     shape = replace(bert_shape(size), vocab_size=len(vocabulary)) if isinstance(size, BertSize) else None
     trunk = CNN10(sample.channels) if sample.channels else None
-    length, width = max(settings.max_length, settings.max_words + 1), sample.arrays[0].shape[1]
+    length, width = settings.positions, sample.arrays[0].shape[1]
     return new_captioner(size, len(vocabulary), width, max_length=length, trunk=trunk, shape=shape).to(choose_device())
 
 
 def _tried(size: Size, settings: Train, sample: Sample, folder: Path) -> Rates:
     kept = Subset.of(settings, 0).rows(sample.corpus)
     counting, vocabulary = timed(lambda: new_vocabulary(size, kept["caption"], settings))
+    settings = with_lengths(settings, sample.corpus, kept, vocabulary)
     building, model = timed(lambda: _untrained(size, vocabulary, sample, settings))
     few = kept[kept["id"].isin(kept["id"].unique()[:ITEMS])]
     store = write_store(folder, list(few["id"].unique()), lambda ids: zip(ids, cycle(sample.arrays)), {})
@@ -112,7 +113,7 @@ def _tried(size: Size, settings: Train, sample: Sample, folder: Path) -> Rates:
     encoding, captions = timed(lambda: CaptionSet(split_captions(few, "train"), vocabulary, inputs, settings))
     # An untrained model never stops writing, so it is cut where most human captions have ended.
     length = np.percentile((captions.tokens != vocabulary.special.pad).sum(1), 70)
-    settings = settings.model_copy(update={"max_length": max(2, min(round(length), settings.max_length))})
+    settings = settings.model_copy(update={"max_length": max(2, min(round(length), settings.steps))})
     run = Run(model.train(), settings, folder, "", "")
 
     def updating(objective: Any, batch_items: int) -> float:

@@ -56,7 +56,8 @@ def read_vggish(source: Path, ids: list[str]) -> Iterator[tuple[str, np.ndarray]
     except (tarfile.TarError, EOFError, OSError, struct.error, LookupError, ValueError) as error:
         raise InputError(f"{source} is damaged, or is not AudioSet's feature archive ({error})") from None
     if absent := [item for item in ids if item not in found]:
-        raise InputError(f"{source} has no features for {len(absent):,} clips: {listing(absent)}")
+        lost = "; a disk that ignores case loses shards in unpacking, so use features.tar.gz" if source.is_dir() else ""
+        raise InputError(f"{source} has no features for {len(absent):,} clips: {listing(absent)}{lost}")
     return ((item, found[item]) for item in ids)
 
 

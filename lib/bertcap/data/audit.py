@@ -10,12 +10,14 @@ import pandas as pd
 
 from bertcap.config.limits import FEWEST_ITEMS
 from bertcap.config.settings import SPLITS
+from bertcap.data.files import is_within
 from bertcap.data.media import read_image, read_samples
+from bertcap.data.vectors import vector_hashes
 from bertcap.errors import InputError, listing
 from bertcap.system.progress import batches_of
 from bertcap.system.storage import digest, file_digest, write_json
 
-STATES = ["found", "missing", "unreadable"]
+STATES = ["found", "missing", "unreadable", "duplicate"]
 
 
 @dataclass(frozen=True)
@@ -33,20 +35,26 @@ class Audit:
 
     @property
     def duplicates(self) -> pd.DataFrame:
-        """Groups of byte-identical files. A group `across splits` lets the model see what it is tested on."""
+        """Groups of byte-identical files. Of a group `across splits`, only the most held-out ones are used."""
         hashed = self.items[self.items["sha256"] != ""]
         groups = hashed[hashed.duplicated("sha256", keep=False)].groupby("sha256", sort=False)
         rows = [(", ".join(g["file"]), ", ".join(g["split"]), g["split"].nunique() > 1) for _, g in groups]
         return pd.DataFrame(rows, columns=["files", "splits", "across splits"])
 
     def usable(self, corpus: pd.DataFrame) -> pd.DataFrame:
-        """The corpus without the items whose file is missing or unreadable."""
+        """The corpus without the items that were left out, and with a hash of each item's `content`."""
         for split, least in FEWEST_ITEMS.items():
             if (found := self.counts["found"][split]) < least:
                 lost = self.problems[self.problems["split"] == split]
-                cause = f"missing or unreadable: {listing(lost['file'], 3)}" if len(lost) else "check the split column"
+                cause = (
+                    f"{' or '.join(lost['state'].unique())}: {listing(lost['file'], 3)}"
+                    if len(lost)
+                    else "check the split column"
+                )
                 raise InputError(f"the {split} split has {found} usable items and needs {least}; {cause}")
-        return corpus[corpus["id"].isin(self.items.loc[self.items["state"] == "found", "id"])].reset_index(drop=True)
+        contents = self.items[self.items["state"] == "found"].set_index("id")["sha256"]
+        kept = corpus[corpus["id"].isin(contents.index)].reset_index(drop=True)
+        return kept.assign(content=kept["id"].map(contents).str[:16])
 
     def save(self, folder: Path, corpus: pd.DataFrame) -> None:
         found = self.items[self.items["state"] == "found"]
@@ -54,27 +62,41 @@ class Audit:
             "counts": self.counts.to_dict("index"),
             "captions": corpus["split"].value_counts().to_dict(),
             "duplicates": len(self.duplicates),
-            "duplicates_across_splits": int(self.duplicates["across splits"].sum()),
-            "hash": digest([found["sha256"].tolist(), corpus.to_dict("list")]),
+            "hash": digest([found["sha256"].tolist(), corpus.drop(columns="content").to_dict("list")]),
         }
         write_json(folder / "audit.json", "audit", summary)
 
 
-def audit_files(corpus: pd.DataFrame, media: Path, modality: str, *, open_files: bool = True) -> Audit:
-    """Open every file once. With ready vectors the files are not needed, and `open_files` is false."""
+def audit_files(
+    corpus: pd.DataFrame, media: Path, modality: str, vectors: Path | None = None, regions: Path | None = None
+) -> Audit:
+    """Open every file once. Ready `vectors` or `regions` take the files' place."""
     items = corpus.drop_duplicates("id")[["id", "file", "split"]].reset_index(drop=True)
-    results = [("found", "", "")] * len(items)
-    if open_files:
+    if vectors or regions:
+        hashes = vector_hashes(vectors, corpus) if vectors else {}
+        results = [("found", "", hashes.get(item, "")) for item in items["id"]]
+    else:
         check = partial(_check, media=media, modality=modality)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             batches = batches_of(items["file"].tolist(), 256, "checking files")
             results = [result for batch in batches for result in pool.map(check, batch)]
-    return Audit(items.join(pd.DataFrame(results, columns=["state", "detail", "sha256"])))
+    return Audit(_without_leaks(items.join(pd.DataFrame(results, columns=["state", "detail", "sha256"]))))
+
+
+def _without_leaks(items: pd.DataFrame) -> pd.DataFrame:
+    """An item leaves training if it is also validated or tested on, and validation if it is also tested on."""
+    rank = items["split"].map(SPLITS.index)
+    latest = rank.groupby(items["sha256"]).transform("max")
+    leaks = (items["sha256"] != "") & (rank < latest)
+    return items.assign(
+        state=items["state"].mask(leaks, "duplicate"),
+        detail=items["detail"].mask(leaks, latest.map(lambda last: f"the same as a {SPLITS[last]} item")),
+    )
 
 
 def _check(file: str, media: Path, modality: str) -> tuple[str, str, str]:
     path = media / file
-    if Path(file).is_absolute() or ".." in Path(file).parts or not os.path.isfile(path):
+    if not is_within(file, media):
         return "missing", "", ""
     try:
         (read_image if modality == "image" else read_samples)(path)

@@ -10,17 +10,23 @@ from typing import Any
 from bertcap.config import limits
 from bertcap.config.plain_yaml import parse_yaml
 from bertcap.config.settings import Columns
-from bertcap.data.columns import SPLIT_NAMES, is_header, no_header
+from bertcap.data.columns import FILE_COLUMNS, SPLIT_NAMES, caption_columns, holds_only_captions, is_header, no_header
 from bertcap.data.files import files_under, is_media_name
-from bertcap.data.tables import Record, column_name, delimited_records, first_cells, sheet_records
+from bertcap.data.tables import Record, column_name, delimited_records, first_cells, first_row, sheet_records
 from bertcap.errors import InputError
 from bertcap.system.textfiles import read_text
 
 FLICKR_LINE = re.compile(r"([^\t]+?)#\d+\t(.*)")
+KEYED_LINE = re.compile(r".*\t|\S*\d\S*[,;|:]|\S+\.[A-Za-z]\w{2,3}[\s,;|#]")  # it begins with an id or a file name
+FLAGS = ("isrejected", "isprecanned")  # VizWiz marks spam, and a stock sentence for photos that show nothing
+TABLE_SUFFIXES = (".csv", ".tsv")
+NOT_ITEMS = ("licenses", "categories")  # COCO's further tables
 
 
-def read_records(path: Path, given: Columns) -> list[Record]:
+def read_records(path: Path, given: Columns, *, predicted: bool = False, bare: bool = False) -> list[Record]:
+    """With `bare`, the file may hold captions alone, without ids: as a table, or one on each line."""
     suffix, fits = path.suffix.lower(), partial(is_header, given=given)
+    fits_bare = partial(holds_only_captions, given=given)
     if path.is_dir():
         return _sidecars(path)
     if suffix in (".xls", ".ods", ".numbers", ".parquet"):
@@ -28,7 +34,10 @@ def read_records(path: Path, given: Columns) -> list[Record]:
     if path.is_file() and path.stat().st_size > limits.TABLE_BYTES:
         raise InputError(f"{path} is past the limit of {limits.TABLE_BYTES:,} bytes for a caption file")
     if suffix in (".xlsx", ".xlsm"):
-        records, seen = sheet_records(path, fits), ["no such row"]
+        records = sheet_records(path, fits)
+        if records is None and bare:
+            records = sheet_records(path, fits_bare)
+        seen = first_row(path) if records is None else []
     elif not (text := read_text(path)).strip():
         return []
     elif suffix != ".json" and text.count("\n") > limits.TABLE_LINES:
@@ -41,9 +50,21 @@ def read_records(path: Path, given: Columns) -> list[Record]:
         return _flickr_records(text, path)
     else:
         records, seen = delimited_records(text, path, fits), first_cells(text)
+        if records is None and bare and suffix in TABLE_SUFFIXES:
+            records = delimited_records(text, path, fits_bare)
+        elif records is None and bare and not given.changed():
+            records = _plain_lines(text)
     if records is None:
-        raise no_header(path, seen)
+        raise no_header(path, seen, predicted)
     return records
+
+
+def _plain_lines(text: str) -> list[Record] | None:
+    """An empty line is an empty caption, and keeps its place. None if most lines hold more than a caption."""
+    lines = text.removesuffix("\n").split("\n")
+    if sum(bool(KEYED_LINE.match(line)) for line in lines) >= len(lines) / 2:
+        return None
+    return [(f"line {number}", {"caption": line}) for number, line in enumerate(lines, 1)]
 
 
 def _sidecars(folder: Path) -> list[Record]:
@@ -81,8 +102,15 @@ def _parsed(text: str, path: Path, first_line: int) -> Any:
             raise InputError(f"{path}, near line {line}: the key {key!r} stands twice; give it one list")
         return entry
 
+    def number(digits: str) -> int:
+        if len(digits) > limits.NAME_CHARACTERS:
+            raise InputError(
+                f"{path}: a number of {len(digits):,} digits is past the limit of {limits.NAME_CHARACTERS:,}"
+            )
+        return int(digits)
+
     try:
-        return json.loads(text, parse_float=str, object_pairs_hook=once_each)
+        return json.loads(text, parse_float=str, parse_int=number, object_pairs_hook=once_each)
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be a caption file") from None
 
@@ -103,6 +131,8 @@ def _document_records(document: Any, path: Path, given: Columns) -> list[Record]
 
 
 def _record(entry: object, place: str, path: Path) -> Record:
+    if isinstance(entry, str | list):
+        return place, {"caption": entry}
     if not isinstance(entry, dict):
         raise InputError(f"{path}, {place}: expected an object with a file name and a caption")
     return place, {column_name(key): value for key, value in entry.items()}
@@ -110,21 +140,49 @@ def _record(entry: object, place: str, path: Path) -> Record:
 
 def _entries(document: Any, path: Path, given: Columns) -> list[Any]:
     if isinstance(document, list):
+        if _is_one_item_each(document, given):
+            return [_item(key, value) for entry in document for key, value in entry.items()]
         return document
-    if "annotations" in document and "images" in document:
-        return _coco(document, path)
-    if groups := [key for key, value in document.items() if key.casefold() in SPLIT_NAMES and _is_group(value)]:
-        if others := [key for key, value in document.items() if key not in groups and _is_table(value)]:
-            raise InputError(f"{path}: the group {others[0]!r} is none of train, val and test")
+    tables = {key: value for key, value in document.items() if _is_table(value) and key not in NOT_ITEMS}
+    if groups := _split_groups(document, tables, given):
         return [{"split": key} | entry for key in groups for entry in _entries(document[key], path, given)]
-    if is_header([column_name(key) for key in document], given):  # JSON Lines of one line
+    if linked := _linked(tables, path, given):
+        return linked
+    if is_header(_names(document), given):  # JSON Lines of one line
         return [document]
-    tables = [key for key, value in document.items() if _is_table(value)]
-    if len(tables) == 1 and not is_media_name(tables[0]):
-        return [
-            _karpathy(entry) if "sentences" in entry and "imgid" in entry else entry for entry in document[tables[0]]
-        ]
-    return [{"id": key} | (value if isinstance(value, dict) else {"caption": value}) for key, value in document.items()]
+    if len(tables) == 1 and not is_media_name(name := next(iter(tables))):
+        return [_karpathy(entry) if "sentences" in entry and "imgid" in entry else entry for entry in tables[name]]
+    return [_item(key, value) for key, value in document.items()]
+
+
+def _names(entry: dict[str, Any]) -> list[str]:
+    return list(map(column_name, entry))
+
+
+def _item(key: str, value: Any) -> dict[str, Any]:
+    return {"id": key} | (value if isinstance(value, dict) else {"caption": value})
+
+
+def _is_one_item_each(entries: list[Any], given: Columns) -> bool:
+    """As in `[{"101": "A dog runs."}, ...]`, where each key is an id, and not the name of a column."""
+    if not all(isinstance(entry, dict) and len(entry) == 1 for entry in entries):
+        return False
+    keys = {key for entry in entries for key in entry}
+    return len(keys) > 1 and not any(holds_only_captions([column_name(key)], given) for key in keys)
+
+
+def _split_groups(document: dict[str, Any], tables: dict[str, Any], given: Columns) -> list[str]:
+    """The keys under which the document groups its items by split."""
+    usual = [key for key, value in document.items() if key.casefold() in SPLIT_NAMES and _is_group(value)]
+    # In `{"101": [{"image_id": 101, "caption": ...}]}` the key is an item, whose entries name it again.
+    of_items = [
+        key
+        for key, entries in tables.items()
+        if is_header(_names(entries[0]), given) and key not in map(str, entries[0].values())
+    ]
+    if usual or 1 < len(of_items) == len(tables):
+        return [key for key in document if key in usual or key in tables]
+    return []
 
 
 def _is_table(value: Any) -> bool:
@@ -136,15 +194,37 @@ def _is_group(value: Any) -> bool:
     return _is_table(value) or value == [] or (isinstance(value, dict) and "caption" not in value)
 
 
-def _coco(document: dict[str, Any], path: Path) -> list[dict[str, Any]]:
-    images, entries = {str(image["id"]): image for image in document["images"]}, []
-    for number, note in enumerate(document["annotations"], 1):
-        if not (image := images.get(item := str(note["image_id"]))):
-            raise InputError(f"{path}, annotation {number}: its image_id {item} is not among the file's images")
-        flags = {key: note[key] for key in ("is_rejected", "is_precanned") if key in note}
-        split = {"split": image["split"]} if "split" in image else {}
-        entries.append({"id": item, "file": image.get("file_name", item), "caption": note["caption"], **flags, **split})
+def _linked(tables: dict[str, list[dict[str, Any]]], path: Path, given: Columns) -> list[dict[str, Any]]:
+    """COCO's layout under any names: one table of items, and one of captions that name their items by id."""
+    with_captions = [name for name, entries in tables.items() if caption_columns(_names(entries[0]), given)]
+    if len(tables) != 2 or len(with_captions) != 1:
+        return []
+    notes, items_name = tables[with_captions[0]], next(name for name in tables if name not in with_captions)
+    link, items = _link(notes, tables[items_name], given)
+    if not link:
+        return notes
+    wanted = {*caption_columns(_names(notes[0]), given), *FLAGS}
+    entries = []
+    for number, note in enumerate(notes, 1):
+        if not (item := items.get(key := str(note[link]))):
+            raise InputError(f"{path}, annotation {number}: its {link} {key} is not among the file's {items_name}")
+        about = {column_name(name): value for name, value in item.items()}
+        entry = {given.id or "id": key, "file": next((about[name] for name in FILE_COLUMNS if name in about), key)}
+        entry |= {name: about[name] for name in map(column_name, ("split", given.split, given.file)) if name in about}
+        entries.append(entry | {name: value for name, value in note.items() if column_name(name) in wanted})
     return entries
+
+
+def _link(notes: list[dict[str, Any]], items: list[dict[str, Any]], given: Columns) -> tuple[str, dict[str, Any]]:
+    """The key by which most captions find an item, and the items by that key's values."""
+    named = [key for key in notes[0] if column_name(key) == column_name(given.id)]
+    best: tuple[str, dict[str, Any]] = "", {}
+    most = 0
+    for key in named or [key for key in notes[0] if column_name(key).endswith("id") and column_name(key) != "id"]:
+        by_id = {str(item.get(key, item.get("id"))): item for item in items}
+        if (count := sum(str(note.get(key)) in by_id for note in notes)) > most:
+            best, most = (key, by_id), count
+    return best
 
 
 def _karpathy(image: dict[str, Any]) -> dict[str, Any]:

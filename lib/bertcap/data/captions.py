@@ -1,6 +1,7 @@
 """Any supported caption file, as one row per caption."""
 
 import ast
+import glob
 import json
 import os
 import re
@@ -12,10 +13,10 @@ from typing import Any
 
 import pandas as pd
 
-from bertcap.config.limits import check_caption
+from bertcap.config.limits import NAME_CHARACTERS, check_caption
 from bertcap.config.settings import Columns, checked
-from bertcap.data.caption_formats import read_records
-from bertcap.data.columns import NAMING, SPLIT_NAMES, Chosen, choose_columns
+from bertcap.data.caption_formats import FLAGS, read_records
+from bertcap.data.columns import NAMING, SPLIT_NAMES, Chosen, choose_columns, holds_only_captions
 from bertcap.data.files import is_media_name
 from bertcap.data.tables import Record
 from bertcap.errors import InputError
@@ -23,7 +24,7 @@ from bertcap.errors import InputError
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 LISTED = re.compile(rf"\[\s*(?:(?:{QUOTED})[\s,]*)*\]")  # as Python, NumPy and JSON write a list of texts
 SPOILT = re.compile(r"#(NAME\?|REF!|VALUE!|N/A|NUM!|DIV/0!|ERROR!)|\d[.,]\d+E\+\d+")  # what a spreadsheet makes of ids
-FLAGS = ("isrejected", "isprecanned")  # VizWiz marks spam, and a stock sentence for photos that show nothing
+SPLIT_FILE = re.compile(rf"(.*?)(?:{'|'.join(SPLIT_NAMES)}|development)\d*\.\w+", re.IGNORECASE)
 TEXT_KEYS = ("raw", "caption", "sentence", "text")
 
 
@@ -38,12 +39,23 @@ def read_captions(
     With `predictions`, a column such as caption_predicted is preferred, and a caption may be empty.
     """
     given = columns if isinstance(columns, Columns) else checked(Columns, **columns or {})
-    return caption_rows(Path(path), given, predictions).drop(columns=["start_time", "audiocap_id"], errors="ignore")
+    table = caption_rows(Path(path), given, predictions)
+    return table.drop(columns=["start_time", "audiocap_id", "original"], errors="ignore")
 
 
-def caption_rows(path: Path, given: Columns | None = None, predictions: bool = False) -> pd.DataFrame:
-    """As `read_captions`, keeping AudioCaps' start times and caption numbers."""
-    every = read_records(path, given := given or Columns())
+def caption_rows(
+    path: Path, given: Columns | None = None, predictions: bool = False, *, scoring: bool = False
+) -> pd.DataFrame:
+    """As `read_captions`, keeping AudioCaps' start times and caption numbers, and the `original` of a copy.
+
+    A file that is read for `scoring` may have splits of any name. It may also lack ids. Its rows' numbers then stand
+    in for them, and `attrs["by_row"]` is true.
+    """
+    given = given or Columns()
+    every = read_records(path, given, predicted=predictions, bare=scoring)
+    by_row = scoring and holds_only_captions(list({name for _, cells in every for name in cells}), given)
+    if by_row:
+        every = [(place, cells | {"id": number}) for number, (place, cells) in enumerate(every, 1)]
     records = [(place, cells) for place, cells in every if not any(_is_true(cells.get(flag)) for flag in FLAGS)]
     if not records:
         raise InputError(f"{path} holds no captions")
@@ -54,7 +66,9 @@ def caption_rows(path: Path, given: Columns | None = None, predictions: bool = F
     for place, cells in records:
         where = f"{path}, {place}"
         item = {role: _cell(role, cells.get(name), where) for role, name in chosen.roles.items()}
-        captions = [text for name in chosen.captions for text in _captions(cells.get(name), where)]
+        if not scoring and item.get("split", "train") not in SPLIT_NAMES:
+            raise InputError(f"{where}: the split {item['split']!r} is none of train, val and test")
+        captions = [text for name in chosen.captions for text in captions_in(cells.get(name), where)]
         if all(cells.get(name) is None for name in chosen.captions):
             raise InputError(f"{where}: no caption; the cell {chosen.captions[0]!r} is missing")
         if not captions and not (predictions or coco_results):
@@ -64,8 +78,19 @@ def caption_rows(path: Path, given: Columns | None = None, predictions: bool = F
         rows += [(*item.values(), caption) for caption in captions or [""]]
     table = _identify(pd.DataFrame(rows, columns=[*chosen.roles, "caption"], dtype=str), chosen, path)
     dropped = len(every) - len(records)
-    table.attrs["reading"] = str(chosen) + f" {dropped:,} rejected or canned captions are left out." * bool(dropped)
+    reading = "It has no ids, so its rows count in their order." if by_row else str(chosen)
+    if dropped:
+        reading += f" {dropped:,} rejected or canned captions are left out."
+    table.attrs |= {"reading": reading, "by_row": by_row, "path": str(path)}
     return table
+
+
+def other_splits(path: Path) -> Iterator[str]:
+    """The captions beside this file, where a data set has one for each split, as AudioCaps and Clotho do."""
+    if named := SPLIT_FILE.fullmatch(path.name):
+        for other in sorted(path.parent.glob(f"*{glob.escape(path.suffix)}")):
+            if other != path and (theirs := SPLIT_FILE.fullmatch(other.name)) and theirs[1] == named[1]:
+                yield from caption_rows(other, scoring=True)["caption"]
 
 
 def _is_true(cell: object) -> bool:
@@ -76,16 +101,16 @@ def _cell(column: str, value: object, where: str) -> str:
     if isinstance(value, list | dict):
         raise InputError(f"{where}: the {column} must be text, not {value!r:.60}")
     text = unicodedata.normalize("NFC", "" if value is None else str(value))
+    if column == "original":
+        return text
+    if len(text) > NAME_CHARACTERS:
+        raise InputError(f"{where}: this {column} of {len(text):,} characters is past the limit of {NAME_CHARACTERS:,}")
     if SPOILT.fullmatch(text):
         raise InputError(f"{where}: a spreadsheet has turned this {column} into {text}; import that column as text")
     if column == "file":  # a leading space stays: Clotho has such files
         return text.replace("\\", "/").rstrip().removeprefix("./")
     text = text.strip()
-    if column == "split":
-        if text.casefold() not in SPLIT_NAMES:
-            raise InputError(f"{where}: the split {text!r} is none of train, val and test")
-        return SPLIT_NAMES[text.casefold()]
-    return text
+    return SPLIT_NAMES.get(text.casefold(), text) if column == "split" else text
 
 
 def _unpacked(value: Any) -> Any:
@@ -113,7 +138,8 @@ def _check_not_tokens(records: list[Record], chosen: Chosen, path: Path) -> None
         raise InputError(f"{path}: every caption is a list of single words; if those are tokens, join them with spaces")
 
 
-def _captions(value: Any, where: str) -> Iterator[str]:
+def captions_in(value: Any, where: str) -> Iterator[str]:
+    """The captions in one cell, which may hold a text, an object with a text, or a list of those."""
     for entry in value if isinstance(value := _unpacked(value), list) else [value]:
         if isinstance(entry, dict):  # such as one of Karpathy's sentences
             if not entry.keys() & {*TEXT_KEYS, "tokens"}:
@@ -142,7 +168,9 @@ def _identify(table: pd.DataFrame, chosen: Chosen, path: Path) -> pd.DataFrame:
         if pairs is None or not (pairs["id"].is_unique and pairs["file"].is_unique and pairs["id"].all()):
             table["id"] = table["file"]  # an id column that numbers the captions says nothing about items
     _check_one_split(table, path)
-    return table[[name for name in ("id", "caption", "file", "split", "start_time", "audiocap_id") if name in table]]
+    return table[
+        [name for name in ("id", "caption", "file", "split", "start_time", "audiocap_id", "original") if name in table]
+    ]
 
 
 def _check_one_split(table: pd.DataFrame, path: Path) -> None:

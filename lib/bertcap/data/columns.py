@@ -25,11 +25,16 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
 }
 NAMING = "name them with data.columns in a study file, or columns= in Python, or --columns"
+NAMING_PREDICTIONS = "name them with --prediction-columns, such as id=question_id, or prediction_columns= in Python"
+
+
+class NoSuchColumns(InputError):
+    """The table lacks the columns that were named, or those that are needed."""
 
 
 @dataclass(frozen=True)
 class Chosen:
-    roles: dict[str, str]  # id, file, split, and AudioCaps' start_time and audiocap_id, where the table has them
+    roles: dict[str, str]  # id, file, split, a copy's original, and AudioCaps' start_time and audiocap_id
     captions: list[str]
     unused: list[str]
 
@@ -44,7 +49,7 @@ def _first(wanted: tuple[str, ...], names: list[str]) -> str | None:
     return next((name for name in wanted if name in names), None)
 
 
-def _caption_columns(names: list[str], given: Columns, predicted: bool = False) -> list[str]:
+def caption_columns(names: list[str], given: Columns, predicted: bool = False) -> list[str]:
     if given.caption:
         return [name for name in map(column_name, given.caption) if name in names]
     patterns = CAPTION_COLUMNS[-1:] * predicted + CAPTION_COLUMNS
@@ -53,13 +58,22 @@ def _caption_columns(names: list[str], given: Columns, predicted: bool = False) 
 
 def is_header(names: list[str], given: Columns) -> bool:
     keys = tuple(column_name(name) for name in (given.file, given.id) if name) or FILE_COLUMNS + ID_COLUMNS
-    return bool(_caption_columns(names, given) and _first(keys, names))
+    return bool(caption_columns(names, given) and _first(keys, names))
 
 
-def no_header(path: Path, seen: list[str]) -> InputError:
-    return InputError(
+def holds_only_captions(names: list[str], given: Columns) -> bool:
+    """Such a table has no column that could be an id, so its rows can only be told apart by their order."""
+    named, filled = set(map(column_name, given.caption)), [name for name in names if name]
+    if given.id or given.file or not filled:
+        return False
+    return all(name in named or any(pattern.fullmatch(name) for pattern in CAPTION_COLUMNS) for name in filled)
+
+
+def no_header(path: Path, seen: list[str], predicted: bool) -> InputError:
+    return NoSuchColumns(
         f"{path}: no header names both a caption column (caption, caption_1, text, description) and a file or id "
-        f"column (file_name, image, audio, id). It has {listing(seen, 12)}; {NAMING}"
+        f"column (file_name, image, audio, id). It has {listing(seen, 12)}; "
+        f"{NAMING_PREDICTIONS if predicted else NAMING}"
     )
 
 
@@ -68,8 +82,8 @@ def choose_columns(records: list[Record], given: Columns, path: Path, predicted:
     names = list(dict.fromkeys(name for _, cells in records for name in cells))
     roles = {role: column_name(name) for role in ("id", "file", "split") if (name := getattr(given, role))}
     if absent := [name for name in (*roles.values(), *map(column_name, given.caption)) if name not in names]:
-        raise InputError(f"{path} has no column {absent[0]!r}; it has {listing(names, 12)}")
-    captions = _caption_columns(names, given, predicted)
+        raise NoSuchColumns(f"{path} has no column {absent[0]!r}; it has {listing(names, 12)}")
+    captions = caption_columns(names, given, predicted)
     free = [name for name in names if name not in (*captions, *roles.values())]
     fits = {"file": is_media_name, "split": lambda cell: str(cell).strip().casefold() in SPLIT_NAMES}
     for role, usual in (("id", ID_COLUMNS), ("file", FILE_COLUMNS), ("split", SPLIT_COLUMNS)):
@@ -82,10 +96,13 @@ def choose_columns(records: list[Record], given: Columns, path: Path, predicted:
             enough = {name: any if role == "split" and name.endswith(role) else all for name in free}
             found = [name for name in free if enough[name](fits[role](cells.get(name)) for _, cells in records)]
             if len(found := [name for name in found if name not in roles.values()]) > 1:
-                raise InputError(f"{path}: {listing(found)} could each be the {role} column; {NAMING}")
+                naming = NAMING_PREDICTIONS if predicted else NAMING
+                raise InputError(f"{path}: {listing(found)} could each be the {role} column; {naming}")
             roles |= {role: found[0]} if found else {}
     if not captions or not roles.keys() & {"id", "file"}:
-        raise no_header(path, names)
+        raise no_header(path, names, predicted)
     if roles.get("id") == "youtubeid" and "starttime" in free:
         roles |= {"start_time": "starttime"} | ({"audiocap_id": "audiocapid"} if "audiocapid" in free else {})
+    if "original" in free and "original" not in roles.values():
+        roles["original"] = "original"
     return Chosen(roles, captions, [name for name in free if name not in roles.values()])

@@ -16,14 +16,16 @@ from bertcap.system.storage import read_json, write_json
 WORD = re.compile(r"\w")
 
 
-def make_corpus(data: Data, modality: str, folder: Path | None, output: Path) -> tuple[pd.DataFrame, Path]:
+def make_corpus(
+    data: Data, modality: str, folder: Path | None, output: Path, vectors: Path | None = None
+) -> tuple[pd.DataFrame, Path]:
     """The corpus, and the folder that its `file` column starts from. Generated media go under `output`."""
     if data.layout == "scenes":
         return generate_scenes(data, output / "media"), output / "media"
     if data.layout == "soundscapes":
         return compose_soundscapes(data, folder, output / "media"), output / "media"
     assert folder is not None
-    corpus = read_layout(data, folder, modality)
+    corpus = read_layout(data, folder, modality, vectors)
     if wordless := [item for item, text in zip(corpus["id"], corpus["caption"], strict=True) if not WORD.search(text)]:
         raise InputError(f"these items have a caption without a word: {listing(wordless)}")
     if data.items:

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from bertcap.data.withheld import is_withheld
 from bertcap.errors import InputError
 from bertcap.system.storage import write_text
 
@@ -23,6 +24,11 @@ def export_captions(table: pd.DataFrame, path: str | os.PathLike[str], format: s
         raise InputError(f"the format {format!r} is none of {', '.join(FORMATS)}")
     if not {"id", "caption"} <= set(table.columns):
         raise InputError(f"the table needs the columns id and caption; it has {list(table.columns)}")
+    if format == "coco_results" and (count := sum(map(is_withheld, table["caption"]))):
+        raise InputError(
+            f"{count:,} of these captions are withheld, and another scorer would take their markers for captions; "
+            "give run_captions the data set's captions as `references`"
+        )
     if format == "csv":
         return write_text(Path(path), spreadsheet_csv(table))
     rows = table.astype(str).to_dict("records")

@@ -104,3 +104,8 @@ def _folder(path: str) -> str:
 
 def is_media_name(text: object) -> bool:
     return isinstance(text, str) and any(text.rstrip().lower().endswith(tuple(ends)) for ends in SUFFIXES.values())
+
+
+def is_within(file: str, folder: Path) -> bool:
+    """Whether a caption table's name is that of a file in this folder. No name leads out of it."""
+    return not Path(file).is_absolute() and ".." not in Path(file).parts and os.path.isfile(folder / file)

@@ -13,33 +13,47 @@ from bertcap.data.captions import caption_rows, read_captions
 from bertcap.data.files import Finder
 from bertcap.data.markers import MARKERS, find_in
 from bertcap.data.tables import delimited_records
+from bertcap.data.twins import first_twins
 from bertcap.errors import InputError, listing
 from bertcap.system.textfiles import read_text
 
+AUDIOCAPS = ("audiocaps", "audiocaps_labels")
 # How people name AudioCaps clips. One scheme serves a whole split, since ids may themselves begin with Y.
 CLIP_NAMES = ["Y{video}", "{video}", "{video}_{start}", "Y{video}_{start}", "{video}_{start_ms}_{end_ms}"]
 
 
-def read_layout(data: Data, folder: Path, modality: str) -> pd.DataFrame:
+def read_layout(data: Data, folder: Path, modality: str, vectors: Path | None = None) -> pd.DataFrame:
     """The corpus table. `file` is relative to `folder`; where the file is absent it is the name that was sought."""
     finder = Finder(folder, modality)
-    if data.layout in ("audiocaps", "audiocaps_labels"):
+    if data.layout in AUDIOCAPS:
         return _joined([_audiocaps(folder, split, finder) for split in SPLITS], folder)
-    if data.layout == "flickr8k":
-        table = _flickr8k(folder)
-    elif data.layout == "clotho":
-        table = _clotho(folder)
-    elif data.layout == "musiccaps":
-        table = _musiccaps(folder / data.captions if data.captions else _required(folder, *MARKERS["musiccaps"]), data)
-    else:
-        path = folder / data.captions if data.captions else _required(folder, *MARKERS[data.layout])
-        table = _coco_annotations(folder) if path.name == "captions_val2014.json" else read_captions(path, data.columns)
+    table = _table(data, folder)
     names = table["file" if "file" in table else "id"]
     found = finder.join(names.unique().tolist())
     table["file"] = [found.get(name, name) for name in names.tolist()]
     if "split" not in table:
-        table["split"] = seeded_split(table["file"], data.held_out, data.seed)
+        table["split"] = seeded_split(first_twins(table, folder, vectors), data.held_out, data.seed)
     return table[["id", "file", "split", "caption"]]  # which keeps `attrs["reading"]`
+
+
+def layout_captions(data: Data, folder: Path) -> list[str]:
+    """Every caption of the data set, without a look at its photos or sounds."""
+    if data.layout in AUDIOCAPS:
+        return [text for split in SPLITS for text in caption_rows(_required(folder, f"{split}.csv"))["caption"]]
+    if data.layout == "flickr8k":  # some of its photos are in no split
+        return read_captions(_required(folder, *MARKERS["flickr8k"]))["caption"].tolist()
+    return _table(data, folder)["caption"].tolist()
+
+
+def _table(data: Data, folder: Path) -> pd.DataFrame:
+    if data.layout == "flickr8k":
+        return _flickr8k(folder)
+    if data.layout == "clotho":
+        return _clotho(folder)
+    path = folder / data.captions if data.captions else _required(folder, *MARKERS[data.layout])
+    if data.layout == "musiccaps":
+        return _musiccaps(path, data)
+    return _coco_annotations(folder) if path.name == "captions_val2014.json" else read_captions(path, data.columns)
 
 
 def seeded_order(keys: list[str], seed: int) -> list[str]:
@@ -51,7 +65,7 @@ def seeded_split(items: pd.Series, held_out: float, seed: int) -> pd.Series:
     order = seeded_order(list(items.unique()), seed)
     size = max(2, round(held_out * len(order)))
     if len(order) <= 2 * size:
-        raise InputError(f"{len(order)} items are too few to split into train, val and test")
+        raise InputError(f"{len(order)} different items are too few to split into train, val and test")
     return items.map({item: "test" if n < size else "val" if n < 2 * size else "train" for n, item in enumerate(order)})
 
 

@@ -24,7 +24,8 @@ FURTHER_FILES = {
     "audiocaps_labels": ["train.csv", "test.csv"],
 }
 CLASSES, SEGMENTS = "class_labels_indices.csv", "*_segments.csv"  # AudioSet's
-VGGISH = ["vggish.npz", "audioset_v1_embeddings", "features.tar.gz"]
+# The archive comes before its folder: some shards differ only in case, and many disks let those overwrite each other.
+VGGISH = ["vggish.npz", "features.tar.gz", "audioset_v1_embeddings"]
 REGION_NAMES = [  # as the authors of M2, AoANet and X-LAN, and of the features themselves, call them
     "coco_detections.hdf5",
     "cocobu_att",

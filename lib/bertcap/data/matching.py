@@ -1,5 +1,6 @@
 """Which item each name in a user's file means, where the file may name items by id or by file name."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -10,6 +11,7 @@ import pandas as pd
 from bertcap.data.files import SUFFIXES
 
 MEDIA = {suffix[1:] for suffixes in SUFFIXES.values() for suffix in suffixes}
+COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{12})")  # the number is the photo's id
 
 
 def _keys(names: Iterable[str], suffix: bool, folder: bool) -> list[str | None]:
@@ -18,7 +20,10 @@ def _keys(names: Iterable[str], suffix: bool, folder: bool) -> list[str | None]:
     for name in names:
         key = unicodedata.normalize("NFC", name if folder else name.rpartition("/")[2])
         stem, dot, ending = key.rpartition(".")
-        keys.append(stem if dot and not suffix and ending.lower() in MEDIA else key)
+        if dot and not suffix and ending.lower() in MEDIA:
+            key = stem
+        coco = COCO_NAME.fullmatch(key)
+        keys.append(str(int(coco[1])) if coco else key)
     counts = Counter(keys)
     return [key if counts[key] == 1 else None for key in keys]
 

@@ -14,6 +14,8 @@ from bertcap.errors import InputError
 
 SAMPLE_RATE = 32_000
 UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's, for a FLAC file that was written to a pipe
+SHORTEST_SECONDS = 0.1
+SILENCE = 2e-4  # from the lowest sample to the highest: a few steps of 16-bit dither
 WHITES = (1, 2**8, 2**10, 2**12, 2**14, 2**16)
 TURNS = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -81,6 +83,15 @@ def read_samples(path: Path, seconds: float | None = None) -> tuple[np.ndarray, 
     if not len(samples) or not np.isfinite(samples).all():
         raise InputError(f"{path} cannot be read: it holds no samples, or some that are not numbers")
     return samples.mean(axis=1), rate
+
+
+def check_audible(path: Path, seconds: float | None) -> None:
+    """A captioner would write something for these too, and it would mean nothing."""
+    samples, rate = read_samples(path, seconds)
+    if len(samples) < SHORTEST_SECONDS * rate:
+        raise InputError(f"{path} is too short to caption: it lasts {len(samples) / rate:.2g} seconds")
+    if np.ptp(samples) < SILENCE:
+        raise InputError(f"{path} is silent" + (f" in the {seconds:g} seconds that this run hears" if seconds else ""))
 
 
 def read_sound(path: Path, seconds: float | None = None, wanted: int = SAMPLE_RATE) -> np.ndarray:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice, zip_longest
 from pathlib import Path
 
+from bertcap.config.limits import CAPTION_CHARACTERS
 from bertcap.data.files import is_media_name
 from bertcap.errors import InputError
 
@@ -54,6 +55,10 @@ def _split(text: str, delimiter: str, path: Path) -> Iterator[Row]:
             yield line, [cell[1:] if GUARDED.match(cell) else cell for cell in cells]
             line = reader.line_num + 1
     except csv.Error as error:
+        if "field limit" in str(error) and reader.line_num == line:
+            raise InputError(
+                f"{path}, line {line}: a cell is past the limit of {CAPTION_CHARACTERS:,} characters"
+            ) from None
         raise InputError(
             f'{path}, line {line}: a quoted cell is not closed properly ({error}); write " inside a cell as ""'
         ) from None
@@ -88,6 +93,15 @@ def sheet_records(path: Path, is_header: IsHeader) -> list[Record] | None:
     if len(found) > 1:
         raise InputError(f"{path} has captions on several sheets ({', '.join(found)}); put them on one")
     return next(iter(found.values()), None)
+
+
+def first_row(path: Path) -> list[str]:
+    """The first filled row of a workbook that opens, for a message."""
+    import openpyxl
+
+    sheet = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True).worksheets[0]
+    rows = ([_cell_text(value) for value in values if value] for values in sheet.iter_rows(values_only=True))
+    return next(filter(None, rows), [])
 
 
 def _cell_text(value: object) -> str:

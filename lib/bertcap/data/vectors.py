@@ -1,8 +1,9 @@
 """Ready vectors for photos or sounds, from npz, safetensors or HDF5 files, or a folder of .npy files."""
 
+import hashlib
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,24 +18,48 @@ from bertcap.errors import InputError, listing
 from bertcap.system.progress import batches_of
 
 Arrays = Mapping[str, Callable[[], Any]]  # each is read when it is called
+FEW_VALUES = 8  # vectors with no more different values than this are taken for tags or counts
 FORMS = "an .npz, .safetensors or HDF5 file, or a folder of .npy files"
 
 
 def read_vectors(source: Path, corpus: pd.DataFrame, ids: list[str]) -> Iterator[tuple[str, np.ndarray]]:
     """Yield (id, (n, width) array). Items that the source lacks are an error before any is read."""
+    with _by_item(source, corpus) as (arrays, names):
+        if absent := [item for item in ids if item not in names]:
+            raise InputError(
+                f"{source} has no vectors for {len(absent):,} items: {listing(absent)}. "
+                f"It holds {listing(arrays, 3) or 'no arrays'}"
+            )
+        for batch in batches_of(ids, 256, "vectors"):
+            yield from ((item, _rows(np.asarray(arrays[names[item]]()), item, source)) for item in batch)
+
+
+def is_audioset_archive(source: Path) -> bool:
+    return source.name.endswith(".tar.gz") or (source.is_dir() and any(source.rglob("*.tfrecord")))
+
+
+def vector_hashes(source: Path, corpus: pd.DataFrame) -> dict[str, str]:
+    """{id: hash}, for the items whose vectors an encoder made. Tags and counts are the same for many items."""
+    if is_audioset_archive(source):
+        return {}
+    hashes = {}
+    with _by_item(source, corpus) as (arrays, names):
+        for item, name in names.items():
+            rows = _rows(np.asarray(arrays[name]()), item, source)
+            if rows.dtype.kind == "f" and len(np.unique(rows.ravel()[:4096])) > FEW_VALUES:
+                hashes[item] = hashlib.sha256(rows.astype("<f4").tobytes()).hexdigest()
+    return hashes
+
+
+@contextmanager
+def _by_item(source: Path, corpus: pd.DataFrame) -> Iterator[tuple[Arrays, dict[str, str]]]:
+    """The source's arrays by name, and the name of each item that has one."""
     try:
         with ExitStack() as stack:
             arrays = _opened(source, stack)
             if {"ids", "features"} <= arrays.keys():
                 arrays = _by_row(arrays, source)
-            names = {item: name for name, item in match_names(arrays, corpus).items()}
-            if absent := [item for item in ids if item not in names]:
-                raise InputError(
-                    f"{source} has no vectors for {len(absent):,} items: {listing(absent)}. "
-                    f"It holds {listing(arrays, 3) or 'no arrays'}"
-                )
-            for batch in batches_of(ids, 256, "vectors"):
-                yield from ((item, _rows(np.asarray(arrays[names[item]]()), item, source)) for item in batch)
+            yield arrays, {item: name for name, item in match_names(arrays, corpus).items()}
     except InputError:
         raise
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, SafetensorError) as error:

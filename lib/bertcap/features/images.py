@@ -1,12 +1,10 @@
 """Photos to vectors, by a frozen pre-trained backbone: one for the whole picture, then a pooled grid."""
 
 import inspect
-import json
 import math
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,29 +18,57 @@ from bertcap.data.media import read_image
 from bertcap.data.regions import read_regions
 from bertcap.data.store import FeatureStore, write_store
 from bertcap.errors import InputError
-from bertcap.features.backbones import about_backbone, from_pretrained
+from bertcap.features.backbones import about_backbone, from_pretrained, load_encoder
 from bertcap.models.cpu_kernels import use_fast_linear
 from bertcap.system.devices import autocast, choose_device
 from bertcap.system.hub import model_folder
 from bertcap.system.progress import batches_of
 
-IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+Normalisation = dict[str, list[float]]  # the mean and the deviation of each colour, on a scale from 0 to 1
+IMAGENET: Normalisation = {"mean": [0.485, 0.456, 0.406], "deviation": [0.229, 0.224, 0.225]}
+
+
+def read_normalisation(name: str, folder: Path) -> Normalisation:
+    """As the model's own image processor applies it."""
+    # The name that transformers exports asks for torchvision, although this class can do without.
+    from transformers.models.auto.image_processing_auto import AutoImageProcessor
+
+    processor = from_pretrained(AutoImageProcessor, name, folder)
+    mean, deviation = (processor.image_mean, processor.image_std) if processor.do_normalize else (0.0, 1.0)
+    white = 255 * processor.rescale_factor if processor.do_rescale else 255
+    if getattr(processor, "do_flip_channel_order", False) or getattr(processor, "rescale_offset", False):
+        raise InputError(f"the backbone {name} reorders or shifts its colours, which bertcap does not do")
+    return {
+        "mean": (np.broadcast_to(mean, 3) / white).tolist(),
+        "deviation": (np.broadcast_to(deviation, 3) / white).tolist(),
+    }
+
+
+def recorded_normalisation(about: dict[str, Any], backbone: str) -> Normalisation | None:
+    """Up to features format 3 it was not recorded, and was ImageNet's for a folder without that one file."""
+    bare = Path(backbone).is_dir() and not Path(backbone, "preprocessor_config.json").exists()
+    return about.get("normalisation") or (IMAGENET if bare else None)
 
 
 class ImageEncoder:
-    def __init__(self, settings: ImageFeatures, device: str = "auto") -> None:
-        self.settings, self.device, self.folder = settings, choose_device(device), model_folder(settings.backbone)
-        path = self.folder / "preprocessor_config.json"
-        stated = IMAGENET | (json.loads(path.read_text(encoding="utf-8")) if path.exists() else {})
-        self.mean, self.std = (torch.tensor(stated[key], device=self.device).view(-1, 1, 1) for key in IMAGENET)
+    """A trained run gives the `revision` and the `normalisation` that it was trained with."""
 
-    @cached_property
-    def backbone(self) -> Any:
-        model = from_pretrained("AutoModel", self.settings.backbone, self.folder)
-        model = getattr(model, "vision_model", model)  # CLIP and its like
-        if model.main_input_name != "pixel_values":
-            raise InputError(f"the backbone {self.settings.backbone} is not an image model")
-        return use_fast_linear(model.eval().to(self.device))
+    def __init__(
+        self,
+        settings: ImageFeatures,
+        device: str = "auto",
+        revision: str | None = None,
+        normalisation: Normalisation | None = None,
+    ) -> None:
+        self.settings, self.device = settings, choose_device(device)
+        self.folder = model_folder(settings.backbone, reads=None if normalisation else "media", revision=revision)
+        self.backbone = load_encoder(settings.backbone, self.folder, "vision_model")
+        if self.backbone.main_input_name != "pixel_values":
+            raise InputError(f"the backbone {settings.backbone} is not an image model")
+        use_fast_linear(self.backbone.to(self.device))
+        self.normalisation = normalisation or read_normalisation(settings.backbone, self.folder)
+        self.mean = torch.tensor(self.normalisation["mean"], device=self.device).view(-1, 1, 1)
+        self.std = torch.tensor(self.normalisation["deviation"], device=self.device).view(-1, 1, 1)
 
     def pixels(self, path: Path) -> np.ndarray:
         """The whole picture, squashed rather than cropped: a caption may mention what is at the edge."""
@@ -83,5 +109,5 @@ def image_features(files: dict[str, Path], settings: ImageFeatures, regions: Pat
     if regions:
         return write_store(folder, list(files), lambda ids: read_regions(regions, ids), about | {"source": "regions"})
     encoder = ImageEncoder(settings)
-    about |= about_backbone(settings.backbone, folder)
+    about |= about_backbone(settings.backbone, encoder.folder, folder) | {"normalisation": encoder.normalisation}
     return write_store(folder, list(files), lambda ids: zip(ids, encoder([files[i] for i in ids]), strict=True), about)

@@ -9,14 +9,14 @@ import pandas as pd
 from bertcap.config.settings import Features
 from bertcap.data.audioset import dequantised, read_labels, read_vggish
 from bertcap.data.store import FeatureStore, write_store
-from bertcap.data.vectors import read_vectors
+from bertcap.data.vectors import is_audioset_archive, read_vectors
 
 
 def ready_features(
     source: Path, corpus: pd.DataFrame, modality: str, layout: str, settings: Features, folder: Path
 ) -> FeatureStore:
     """Copy the corpus's vectors from `source` into a store in `folder`."""
-    archive = source.name.endswith(".tar.gz") or (source.is_dir() and any(source.rglob("*.tfrecord")))
+    archive = is_audioset_archive(source)
     vggish = archive or (layout == "musiccaps" and settings.vectors == "auto")
     kind = "labels" if layout == "audiocaps_labels" else "vggish" if vggish else "vectors"
 

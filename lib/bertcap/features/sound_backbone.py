@@ -12,27 +12,29 @@ from torch.nn import functional as F
 from bertcap.config.settings import AudioFeatures
 from bertcap.data.media import read_sound
 from bertcap.errors import InputError
-from bertcap.features.backbones import from_pretrained
+from bertcap.features.backbones import from_pretrained, load_encoder
 from bertcap.models.cpu_kernels import use_fast_linear
 from bertcap.system.devices import autocast, choose_device
 from bertcap.system.hub import model_folder
 from bertcap.system.progress import batches_of
 
 SHORTEST = 0.1  # seconds; less would not fill an encoder's first window
+LONGEST = 30  # seconds at a time, for an encoder without a window of its own; attention grows with the square
 AST_FRAME = 0.01  # seconds
 
 
 class SoundBackbone:
-    def __init__(self, settings: AudioFeatures, device: str = "auto") -> None:
+    def __init__(self, settings: AudioFeatures, device: str = "auto", revision: str | None = None) -> None:
+        from transformers import AutoFeatureExtractor
+
         name = str(settings.backbone)
-        self.settings, self.device, self.folder = settings, choose_device(device), model_folder(name)
-        model = from_pretrained("AutoModel", name, self.folder)
-        self.kind = model.config.model_type
-        model = model.get_encoder() if model.config.is_encoder_decoder else getattr(model, "audio_model", model)
+        self.settings, self.device = settings, choose_device(device)
+        self.folder = model_folder(name, reads="media", revision=revision)
+        model = load_encoder(name, self.folder, "audio_model")
         if model.main_input_name not in ("input_features", "input_values"):
             raise InputError(f"the backbone {name} is not an audio model")
-        self.model = use_fast_linear(model.eval().to(self.device))
-        self.extractor = from_pretrained("AutoFeatureExtractor", name, self.folder)
+        self.kind, self.model = model.config.model_type, use_fast_linear(model.to(self.device))
+        self.extractor = from_pretrained(AutoFeatureExtractor, name, self.folder)
         self.rate: int = self.extractor.sampling_rate
         # Some encoders always read this many seconds, and fill a shorter sound up.
         self.window: float | None = (
@@ -45,7 +47,7 @@ class SoundBackbone:
         """(seconds × vectors_per_second, width) for each sound. They go one by one, so none is padded to another."""
         for (path,) in batches_of(paths, 1, "features"):
             waveform = read_sound(path, self.settings.seconds, self.rate)
-            size = round(self.window * self.rate) if self.window else len(waveform)
+            size = round((self.window or LONGEST) * self.rate)
             frames = torch.cat([self._frames(waveform[at : at + size]) for at in range(0, len(waveform), size)])
             count = min(len(frames), math.ceil(len(waveform) / self.rate * self.settings.vectors_per_second))
             yield F.adaptive_avg_pool1d(frames.T, count).T.cpu().numpy()

@@ -11,6 +11,7 @@ import torch
 
 from bertcap.config.settings import AudioFeatures
 from bertcap.data.media import SAMPLE_RATE, read_sound
+from bertcap.data.seen import refuse_seen
 from bertcap.data.store import FeatureStore, pad_features, write_store
 from bertcap.errors import InputError
 from bertcap.features.backbones import about_backbone
@@ -24,10 +25,12 @@ from bertcap.system.progress import batches_of
 from bertcap.system.storage import CNN10_SOURCES, TRUNK
 from bertcap.system.tensorfiles import load_tensors, load_weights, save_weights
 
+BATCHED_FRAMES = 2_000  # about 30 seconds; longer clips are encoded one by one, to bound the memory
+
 
 def clip_log_mel(path: Path, settings: AudioFeatures) -> np.ndarray:
     waveform = read_sound(path, settings.seconds)
-    if settings.pad:
+    if settings.pad and settings.seconds:
         waveform = np.pad(waveform, (0, max(0, round(settings.seconds * SAMPLE_RATE) - len(waveform))))
     return log_mel(torch.from_numpy(waveform), settings.hop).numpy()
 
@@ -56,7 +59,13 @@ class SoundEncoder:
     def __call__(self, paths: Sequence[Path]) -> Iterator[np.ndarray]:
         for batch in batches_of(paths, 8, "features"):
             log_mels = [clip_log_mel(path, self.settings) for path in batch]
-            yield from self._vectors(self.frozen, log_mels) if self.frozen else log_mels
+            if not self.frozen:
+                yield from log_mels
+            elif max(map(len, log_mels)) <= BATCHED_FRAMES:
+                yield from self._vectors(self.frozen, log_mels)
+            else:
+                for clip in log_mels:
+                    yield from self._vectors(self.frozen, [clip])
 
     @torch.no_grad()
     def _vectors(self, trunk: CNN10, log_mels: list[np.ndarray]) -> list[np.ndarray]:
@@ -71,8 +80,8 @@ def sound_features(files: dict[str, Path], corpus: pd.DataFrame, settings: Audio
     def store(ids: list[str], into: Path, frozen: CNN10 | None) -> FeatureStore:
         encoder = SoundBackbone(settings) if settings.backbone else SoundEncoder(settings, frozen)
         about = {"modality": "audio", "settings": settings.model_dump()}
-        if settings.backbone:
-            about |= about_backbone(settings.backbone, into)
+        if isinstance(encoder, SoundBackbone):
+            about |= about_backbone(str(settings.backbone), encoder.folder, into)
         else:
             about |= {"source": "panns" if settings.weights else "tagging"}
         return write_store(into, ids, lambda todo: zip(todo, encoder([files[i] for i in todo]), strict=True), about)
@@ -80,6 +89,7 @@ def sound_features(files: dict[str, Path], corpus: pd.DataFrame, settings: Audio
     if settings.backbone:
         return store(list(files), folder, None)
     if settings.trunk:
+        refuse_seen(corpus, Path(settings.trunk), "features.trunk")
         save_weights(load_trunk(Path(settings.trunk), settings), folder / TRUNK)
     elif not (folder / TRUNK).exists():
         torch.manual_seed(0)

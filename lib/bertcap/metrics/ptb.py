@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from bertcap.data.tokenizer import PUNCTUATION
 from bertcap.metrics.java import JavaFailed, find_java, finish, program_file, running
-from bertcap.metrics.tokenizer import PUNCTUATION
 
 JAR = "tokenizer/stanford-corenlp-3.4.1.jar"
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from bertcap.config.limits import check_caption
 from bertcap.config.settings import METRICS
+from bertcap.data.tokenizer import tokenize
 from bertcap.errors import InputError, listing
 from bertcap.metrics.availability import unavailable_metrics, why_not
 from bertcap.metrics.bleu import bleu, bleu_statistics
@@ -22,7 +23,6 @@ from bertcap.metrics.ptb import ptb_tokenize
 from bertcap.metrics.rouge import rouge_l
 from bertcap.metrics.spice import spice
 from bertcap.metrics.style import describe
-from bertcap.metrics.tokenizer import tokenize
 from bertcap.system.storage import digest
 
 BLEUS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4")

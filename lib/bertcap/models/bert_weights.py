@@ -1,6 +1,5 @@
 """Reading a Hugging Face BERT or RoBERTa checkpoint into the decoder."""
 
-import json
 import pickle
 import re
 from pathlib import Path
@@ -13,7 +12,7 @@ from torch import Tensor
 from bertcap.config.settings import BertSize
 from bertcap.errors import InputError, listing
 from bertcap.models.bert_decoder import BertDecoder, BertShape
-from bertcap.system.hub import model_folder
+from bertcap.system.hub import decoder_config, model_folder, weight_files
 
 RENAMES = [  # from the checkpoint's names to ours, applied in order
     (r"^(bert|roberta)\.", ""),
@@ -37,13 +36,9 @@ RENAMES = [  # from the checkpoint's names to ours, applied in order
 
 
 def bert_shape(size: BertSize) -> BertShape:
-    config = json.loads((model_folder(size.source, weights=False) / "config.json").read_text(encoding="utf-8"))
-    kind = config.get("model_type", "bert")
-    if kind not in ("bert", "roberta") or config.get("hidden_act", "gelu") != "gelu":
-        raise InputError(f"{size.source} is a {kind} model; a decoder must be a BERT or a RoBERTa, with GELU")
+    model_folder(size.source, weights=False, reads="text")
+    config = decoder_config(size.source, size.demanded)
     layers, width = size.layers or config["num_hidden_layers"], size.width or config["hidden_size"]
-    if size.pretrained and (layers, width) != (config["num_hidden_layers"], config["hidden_size"]):
-        raise InputError(f"{size.checkpoint} does not have {layers} layers of width {width}")
     resized = width != config["hidden_size"]
     return BertShape(
         vocab_size=config["vocab_size"],
@@ -52,7 +47,7 @@ def bert_shape(size: BertSize) -> BertShape:
         heads=width // 64 if resized else config["num_attention_heads"],
         feed_forward=4 * width if resized else config["intermediate_size"],
         positions=config["max_position_embeddings"],
-        first_position=config.get("pad_token_id", 1) + 1 if kind == "roberta" else 0,
+        first_position=config.get("pad_token_id", 1) + 1 if config["model_type"] == "roberta" else 0,
         segments=config["type_vocab_size"],
         epsilon=config.get("layer_norm_eps", 1e-12),
         dropout=size.dropout,
@@ -84,9 +79,11 @@ def keep_offset(decoder: BertDecoder) -> None:
 
 
 def _tensors(folder: Path) -> dict[str, Tensor]:
+    tensors: dict[str, Tensor] = {}
     try:
-        if files := sorted(folder.glob("model*.safetensors")):
-            return {name: tensor for file in files for name, tensor in load_file(file).items()}
-        return torch.load(folder / "pytorch_model.bin", map_location="cpu", weights_only=True)
+        for file in weight_files(folder):
+            safe = file.suffix == ".safetensors"
+            tensors |= load_file(file) if safe else torch.load(file, map_location="cpu", weights_only=True)
+        return tensors
     except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, OSError):
         raise InputError(f"the weights in {folder} are damaged, or hold more than tensors") from None

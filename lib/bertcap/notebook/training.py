@@ -8,7 +8,7 @@ from bertcap.models.build import build_model, size_from
 from bertcap.models.search import beam_search
 from bertcap.study import starter
 from bertcap.training.batches import CaptionSet
-from bertcap.training.examples import Inputs, training_captions, vocabulary_captions
+from bertcap.training.examples import Inputs, training_captions, vocabulary_captions, with_lengths
 from bertcap.training.loop import train
 from bertcap.training.losses import Reward, cross_entropy, self_critical
 from bertcap.training.models import model_for, save_description, weight_origins
@@ -37,4 +37,5 @@ __all__ = [
     "training_captions",
     "vocabulary_captions",
     "weight_origins",
+    "with_lengths",
 ]

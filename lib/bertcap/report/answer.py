@@ -137,13 +137,7 @@ def _in_brief(finding: Finding) -> str:
 
 
 def _remarks(finding: Finding) -> str:
-    text = " This claim was added after its runs." * finding.came_late()
-    if finding.published_effect in ("ruled out", "exceeded"):
-        late = ", by a test that was added after the runs" * finding.came_late("paper")
-        text += (
-            f" The published {signed(finding.claim.paper or 0)} is {finding.published_effect} in this setting{late}."
-        )
-    return text
+    return " This claim was added after its runs." if finding.came_late() else ""
 
 
 def _differ(other: Finding, tested: Finding) -> bool:

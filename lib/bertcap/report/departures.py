@@ -13,8 +13,8 @@ from bertcap.report.formats import Table
 
 def _data(results: Results, modality: str) -> str:
     part = results.parts[modality]
-    counts = part["audit"]["counts"]
-    text = f"{results.data_name(modality)}: {' / '.join(format(row['found'], ',') for row in counts.values())} items"
+    held_out = [f"{results.item_count(modality, split):,}" for split in ("val", "test")]
+    text = f"{results.data_name(modality)}: {' / '.join([results.trained_on(modality), *held_out])} items"
     return " ".join(filter(None, [f"{text}.", part["data"]["note"], f"Data hash {part['audit']['hash']}."]))
 
 

@@ -132,4 +132,4 @@ def captions_alone(results: Results, modality: str, count: int = 3) -> Table | N
     remedy = "running the study again brings" if results.may_show(modality) else "the demo's report has"
     note = f"The first seed's captions. The data set's files and captions {why}; {remedy} {shown}."
     cells = pd.DataFrame(rows, columns=["item", "arm", "caption", "CIDEr"])
-    return Table(f"{modality}_examples", f"Captions for test items: {results.source(modality)}", cells, [note], 3)
+    return Table(f"{modality}_examples", f"Captions for test items: {results.source(modality, arms)}", cells, [note], 3)

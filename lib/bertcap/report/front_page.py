@@ -1,4 +1,4 @@
-"""The page over all the studies in a results folder: the answers, what to do about them, and the papers' claims."""
+"""The page over all the studies in a results folder: their claims by question, and what each study says of itself."""
 
 from collections.abc import Iterator
 from urllib.parse import quote
@@ -6,7 +6,6 @@ from urllib.parse import quote
 from bertcap.analysis.questions import Evidence, Question, evidence_in
 from bertcap.analysis.results import Results
 from bertcap.report import overview, style
-from bertcap.report.advice import advice
 from bertcap.report.gains import gains
 from bertcap.report.markup import markdown_text
 from bertcap.report.wording import counted, estimate, says, signed
@@ -46,7 +45,7 @@ def _table(rows: list[Evidence]) -> str:
     ]
     for one in rows:
         found, paper = one.finding, one.finding.claim.paper
-        theirs = "" if paper is None else f"{signed(paper)}, {found.published_effect}{' †' * found.came_late('paper')}"
+        theirs = "" if paper is None else signed(paper)
         cells = [says(found), estimate(found), found.verdict + " †" * found.came_late(), theirs, one.where]
         lines.append(f"| {' | '.join(map(markdown_text, cells))} | {_link(one.study)} |")
     return "\n".join(lines)
@@ -59,10 +58,10 @@ def _sections(studies: list[Results], evidence: list[Evidence], picture: str | N
         "well a caption agrees with the reference captions, and brackets hold their 95% intervals."
     )
     asked = {question: own for question in QUESTIONS if (own := [one for one in evidence if one.question == question])}
-    if points := advice(evidence):
-        yield from ("## What to do", "\n".join(f"- {point}" for point in points))
+    if evidence:
+        yield "A verdict holds only for its study's data and settings. Read it with [that study's note](#the-studies)."
     else:
-        yield "No study here has yet tested a claim on human captions with three seeds or more, so there is no advice."
+        yield "No study here has yet tested a claim with three seeds or more."
     if picture:
         yield f"![The gains from augmentation and from pre-training, against the amount of data]({picture})"
     for question, own in asked.items():
@@ -72,8 +71,8 @@ def _sections(studies: list[Results], evidence: list[Evidence], picture: str | N
     if evidence:
         yield (
             "*Inconclusive* means that the study could not tell, and not that there is no effect. A paper's difference "
-            "is *ruled out* for that study's data and models, which says nothing of the paper's own. "
-            "† marks a claim or a test that was added after the runs."
+            "is on its own data and scale, so it is no bound for ours. "
+            "† marks a claim that was added after the runs."
         )
     yield "## The studies"
     lines = []
@@ -81,6 +80,7 @@ def _sections(studies: list[Results], evidence: list[Evidence], picture: str | N
         state = overview.progress(study) or f"It has {counted(sum(len(arm.runs) for arm in study.all_arms), 'run')}."
         lines.append(
             f"- {_link(study)}: {markdown_text(study.title.rstrip('.'))}{'.' * (study.title[-1] != '?')} {state}"
+            + (f" {markdown_text(study.note)}" if study.note else "")
         )
     yield "\n".join(lines)
 

@@ -80,7 +80,7 @@ def score_table(
     numbers.loc[numbers["source"] == "published", ["study", "data"]] = "", PAPERS[modality]
     shown = pd.DataFrame(cells)[["", *metrics, "seeds", *["source"] * bool(beside)]]
     subjects = () if beside else tuple((modality, arm.name, phase) for arm in arms)
-    return Table(name, f"{title}: {results.source(modality)}", shown, notes, 1, numbers, subjects)
+    return Table(name, f"{title}: {results.source(modality, arms)}", shown, notes, 1, numbers, subjects)
 
 
 def _on_papers_data(results: Results, modality: str) -> bool:
@@ -116,7 +116,9 @@ def _notes(results: Results, arms: list[Arm], phase: str | None) -> list[str]:
     notes += [f"{metrics} n/a: {why}." for metrics, why in by_reason(absent).items()]
     if lost := sum(row["missing"] + row["unreadable"] for row in part["audit"]["counts"].values()):
         notes.append(f"{lost:,} items were left out as missing or unreadable; notebooks/01_prepare lists them.")
-    if leaks := part["audit"]["duplicates_across_splits"]:
+    if twins := sum(row.get("duplicate", 0) for row in part["audit"]["counts"].values()):
+        notes.append(f"{twins:,} items were left out as copies of held-out ones.")
+    if leaks := part["audit"].get("duplicates_across_splits"):  # in audit format 1, they stayed
         notes.append(f"{leaks:,} files stand in more than one split, which flatters the scores.")
     if mute := [arm.title() for arm in ran if arm.mean("length") < 2]:
         notes.append(f"Nearly empty captions, usually from too few updates: {' / '.join(mute)}.")
@@ -181,7 +183,7 @@ def table_i(results: Results) -> Table | None:
     columns = ["decoder", "layers", "heads", "width", "vocabulary", "decoder parameters", "all trained parameters"]
     values = pd.DataFrame(rows.values(), columns=columns)
     cells = values.map(lambda value: value if isinstance(value, str) else f"{value:,}")
-    title = f"Table I. The decoders: {results.source('audio')}"
+    title = f"Table I. The decoders: {results.source('audio', decoders(results))}"
     has_cnn10 = results.parts["audio"]["features"]["source"] in CNN10_SOURCES
     note = "Read from the trained models." + " A frozen CNN10 is not counted." * has_cnn10
     return Table("audio_table1", title, cells, [note], 1, values)

@@ -101,12 +101,6 @@ def doubts(results: Results) -> list[str]:
         for state, consequence in CONSEQUENCES.items():
             if names := _names(arm for arm in doubtful if doubtful[arm] == state):
                 sentences.append(f"A baseline looks {state} ({names}): {consequence}.")
-        limited = (a for a in results.arms(modality) if a.method == "file" and a.train["keep_captions"])
-        if names := _names(filter(results.has_more_captions, limited)):
-            sentences.append(
-                f"The study withholds some human captions. If the file of copies for {names} was made from "
-                "those too, it gives that variant what the others lack."
-            )
     return sentences
 
 

@@ -153,8 +153,9 @@ def _captioning(runs: dict[str, TrainedCaptioner], files: Mapping[str, Path | st
 
 
 def _unheard(run: TrainedCaptioner, path: Path) -> str:
-    if run.modality == "image":
+    if not (heard := run.features["settings"].get("seconds")):
         return ""
-    (waveform, rate), heard = read_samples(path), run.features["settings"]["seconds"]
-    note = f"<p>This clip lasts {len(waveform) / rate:.0f} seconds, and the captioner hears the first {heard:g}.</p>"
-    return note * (len(waveform) / rate > heard + 0.5)
+    waveform, rate = read_samples(path)
+    if len(waveform) / rate <= heard + 0.5:
+        return ""
+    return f"<p>This clip lasts {len(waveform) / rate:.0f} seconds, and the captioner hears the first {heard:g}.</p>"

@@ -48,10 +48,8 @@ class Writer:
         self.shown.update(table.subjects)
 
     def _show(self, table: Table) -> None:
-        title, parts = table.title, self.results.parts
-        for modality in parts:  # the opening has named the data
-            title = title.replace(self.results.source(modality), "")
-        title = title.rstrip(":; ") + max(map(self.results.stand_in, parts))
+        title = table.title.partition(f"study {self.results.name}")[0]  # the opening has named the data
+        title = title.rstrip(":; ") + max(map(self.results.stand_in, self.results.parts))
         display(replace(table, title=title, notes=[note for note in table.notes if note not in self.noted]))
         self.noted.update(table.notes)
 

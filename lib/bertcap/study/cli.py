@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import io
 import os
 import signal
 import subprocess
@@ -76,6 +77,8 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it would take only one code page's letters
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     first, *rest = [*(sys.argv[1:] if arguments is None else arguments)] or [""]
     verb = first if first in VERBS and first not in study_files() else None  # a user's study of that name comes first
     given = verb_parser(verb, parser().prog).parse_args(rest) if verb else parser().parse_args(arguments)

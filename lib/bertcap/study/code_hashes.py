@@ -16,7 +16,6 @@ from pathlib import Path
 
 from bertcap.config.locations import PACKAGE
 from bertcap.errors import InputError
-from bertcap.moved import homes
 from bertcap.system.storage import digest
 
 # These cannot change a result.
@@ -62,10 +61,12 @@ class Source:
         self.others: list[
             tuple[int, str]
         ] = []  # from elsewhere: how many folders up a relative one starts, and its name
+        self.bound: dict[str, str] = {}  # what each imported name stands for
         for node in ast.walk(self.tree):
             for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else []:
                 full = ".".join(filter(None, [getattr(node, "module", None), alias.name]))
                 level = node.level if isinstance(node, ast.ImportFrom) else 0
+                self.bound[alias.asname or (full if alias.name == "*" else alias.name.partition(".")[0])] = full
                 if level or not full.startswith("bertcap."):
                     self.others.append((level, full))
                 elif alias.asname or isinstance(node, ast.ImportFrom):
@@ -136,8 +137,11 @@ def _as_python(cell: str) -> str:
     return MAGIC.sub(lambda line: line[1] + (line[2] if line[3] is None else f"magic({line[3]!r})"), cell)
 
 
-def _hash(statements: list[ast.stmt]) -> str:
-    return digest([ast.unparse(statement) for statement in statements])[:10]
+def _hash(statements: list[ast.stmt], source: Source) -> str:
+    """Of these statements, and of the imports that give their names a meaning."""
+    used = {node.id for statement in statements for node in ast.walk(statement) if isinstance(node, ast.Name)}
+    imports = {name: full for name, full in source.bound.items() if name in used or name.endswith("*")}
+    return digest([imports, [ast.unparse(statement) for statement in statements]])[:10]
 
 
 def _own_modules(start: Source, notebook: Path, scripts: Sequence[Path]) -> dict[str, Source]:
@@ -196,38 +200,22 @@ def code_used(
     todo = [name for source in (start, *users.values()) for name in _used(source.statements, source, "")]
     while todo:
         module, name = found = todo.pop()
-        todo += [(home, name) for home in homes(module)]
         if found not in reached and not module.startswith(IGNORED) and (source := _module(module, package)):
             reached[found] = source.definitions.get(name, [])
             todo += [source.imports[name]] if name in source.imports else _used(reached[found], source, module)
             todo += [(module, ALWAYS)] * bool(reached[found])
-    modules: dict[str, list[ast.stmt]] = {name: source.tree.body for name, source in users.items()}
+    hashes = {notebook.name: digest([cell["source"] for cell in cells]) if displays else _hash(start.statements, start)}
+    hashes |= {name: _hash(source.tree.body, source) for name, source in users.items()}
+    modules: dict[str, list[ast.stmt]] = {}
     for (module, _), statements in sorted(reached.items()):
         modules.setdefault(module, []).extend(statements)
-    own = digest([cell["source"] for cell in cells]) if displays else _hash(start.statements)
-    return {notebook.name: own} | {module: _hash(statements) for module, statements in modules.items() if statements}
+    for module, statements in modules.items():
+        if statements and (source := _module(module, package)):
+            hashes[module] = _hash(statements, source)
+    return hashes
 
 
 def forget_code() -> None:
     """Files are read once for a study. A process that runs another must read them again."""
     code_used.cache_clear()
     _module.cache_clear()
-
-
-def first_release_hash(notebook: Path) -> str:
-    """A notebook's own hash as the first release took it: with the wording of messages, and without magics."""
-    cells = json.loads(notebook.read_text(encoding="utf-8"))["cells"]
-    code = (
-        "".join(c["source"])
-        for c in cells
-        if c["cell_type"] == "code" and "display" not in c["metadata"].get("tags", [])
-    )
-    try:
-        tree = ast.parse(
-            "\n".join(line for cell in code for line in cell.splitlines() if not line.startswith(("%", "!")))
-        )
-    except SyntaxError:
-        return ""  # that release could not have run it
-    for node in ast.walk(tree):
-        _drop_docstring(node)
-    return _hash([node for node in tree.body if not isinstance(node, ast.Import | ast.ImportFrom)])

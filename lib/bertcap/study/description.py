@@ -8,7 +8,7 @@ from bertcap.config.keys import without_paths
 from bertcap.errors import InputError
 from bertcap.study.plan import Plan, PlannedRun
 from bertcap.study.stage_records import Record
-from bertcap.system.storage import read_json, write_json
+from bertcap.system.storage import read_json, read_json_if_whole, write_json
 
 Done = dict[PlannedRun, Record]
 
@@ -62,8 +62,8 @@ def _arm(plan: Plan, arm: ResolvedArm, done: Done, out: Path) -> dict[str, Any]:
 
 
 def _recorded_claims(plan: Plan, arm: ResolvedArm, out: Path) -> list[dict[str, Any]]:
-    """The first release kept the claims in study.json alone, and not with each run."""
-    arms = read_json(out / "study.json", "study")["arms"] if (out / "study.json").exists() else []
+    """A record of format 1 has no claims. They were kept in study.json alone."""
+    arms = (read_json_if_whole(out / "study.json", "study") or {}).get("arms", [])
     same = (entry for entry in arms if (entry["modality"], entry["name"]) == (arm.modality, arm.name))
     return next((entry["planned"] for entry in same), plan.claims_beside(arm))
 

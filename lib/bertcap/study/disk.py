@@ -8,6 +8,7 @@ from bertcap.data.files import SUFFIXES, files_under
 from bertcap.study.plan import Plan
 from bertcap.study.stage import Stage
 
+USUAL_SECONDS = 20  # of a clip that is not cut
 ITEMS = {"flickr8k": 8_000, "flickr30k": 31_014, "coco": 123_287, "audiocaps": 51_308, "clotho": 5_929}  # if absent
 
 
@@ -55,5 +56,6 @@ def _features(stage: Stage) -> float:
     if stage.parameters["modality"] == "image":
         width = 2048 if "resnet" in features["backbone"] else 384 if "small" in features["backbone"] else 768
         return items * value * (1 + features["grid"] ** 2) * width
+    seconds = features["seconds"] or (data["seconds"] if data["layout"] == "soundscapes" else USUAL_SECONDS)
     composed = 64_000 * data["seconds"] if data["layout"] == "soundscapes" else 0
-    return items * (composed + value * 64 * features["seconds"] * 32_000 / features["hop"])
+    return items * (composed + value * 64 * seconds * 32_000 / features["hop"])

@@ -13,11 +13,13 @@ from typing import Any
 import psutil
 from jupyter_client.provisioning import LocalProvisioner
 
+from bertcap.system.hub import REVISIONS
 from bertcap.system.progress import PROGRESS_FILE
+from bertcap.system.reads import READS_FILE
 
 LAUNCHER = [sys.executable, "-Xfrozen_modules=off", "-m", "bertcap.study.launcher"]
 CAN_FORK = sys.platform == "linux"  # macOS's libraries do not survive a fork
-OWN_VARIABLES = (PROGRESS_FILE, "BERTCAP_KERNEL_LOCK")  # the others must be set before anything is imported
+OWN_VARIABLES = (PROGRESS_FILE, READS_FILE, REVISIONS, "BERTCAP_KERNEL_LOCK")  # the others are read on import
 TRANSFORMERS = ["transformers.modeling_utils", "transformers.models.auto.tokenization_auto"]
 PRELOAD = {  # for a stage whose code reaches this module
     "bertcap.system.storage": "pandas pydantic.main matplotlib.backends.backend_agg matplotlib.pyplot",

@@ -46,6 +46,12 @@ def stop_kernels() -> None:
                 os.killpg(pid, signal.SIGKILL) if os.name == "posix" else os.kill(pid, signal.SIGTERM)
 
 
+def _socket_folder() -> str:
+    """A socket's whole path must fit in about 100 bytes, which a cluster's TMPDIR may not leave room for."""
+    usual = tempfile.gettempdir()
+    return "/tmp" if os.name == "posix" and len(os.fsencode(usual)) > 70 else usual
+
+
 def execute(
     notebook: Path,
     saved: Path,
@@ -71,7 +77,10 @@ def execute(
     mine: list[AsyncKernelManager] = []
     executing: list[Any] = []  # the notebook in memory; saving it after every cell would cost a second a stage
 
-    with tempfile.TemporaryDirectory() as sockets, log.open("a", encoding="utf-8", buffering=1) as stream:
+    with (
+        tempfile.TemporaryDirectory(dir=_socket_folder()) as sockets,
+        log.open("a", encoding="utf-8", buffering=1) as stream,
+    ):
 
         class ThisInterpreter(AsyncKernelManager):
             @property

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 
+from bertcap.config.locations import PACKAGE
 from bertcap.errors import InputError
 
 CPU_INFO = Path("/proc/cpuinfo")
@@ -21,10 +22,6 @@ GIGABYTES_PER_JOB = 4
 # Keep freed memory for the next batch. Otherwise glibc returns each large tensor to the system, and a
 # fifth of the time goes to page faults.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
-ASK_TORCH = (
-    "import json, torch; cuda = torch.cuda; count = cuda.device_count() if cuda.is_available() else 0; "
-    "print(json.dumps([torch.version.cuda, [cuda.get_device_name(n) for n in range(count)]]))"
-)
 _busy: Counter[str] = Counter()
 _lock = threading.Lock()
 
@@ -39,27 +36,31 @@ def has_driver() -> bool:
 
 
 @cache
-def _torch_sees() -> tuple[str | None, list[str]]:
-    """PyTorch's CUDA version and its GPUs' names. Another process is asked, since this one must not touch CUDA."""
+def _torch_sees() -> tuple[str | None, list[tuple[str, str | None]]]:
+    """PyTorch's CUDA version, and for each GPU its name and why it cannot be used."""
     if not has_driver():
         return None, []
-    ended = subprocess.run([sys.executable, "-c", ASK_TORCH], capture_output=True, text=True)
+    command = [sys.executable, "-m", "bertcap.system.devices"]
+    ended = subprocess.run(command, capture_output=True, text=True, cwd=PACKAGE.parent)
     if ended.returncode:
         raise InputError(f"PyTorch does not start: {ended.stderr.strip()[-300:]}")
-    version, names = json.loads(ended.stdout.splitlines()[-1])
-    return version, names
+    version, found = json.loads(ended.stdout.splitlines()[-1])
+    return version, found
 
 
-def gpus() -> list[str]:
-    """Those that PyTorch can use, as CUDA_VISIBLE_DEVICES names them."""
-    count, visible = len(_torch_sees()[1]), os.environ.get("CUDA_VISIBLE_DEVICES")
-    return visible.split(",")[:count] if visible else list(map(str, range(count)))
+def gpus() -> dict[str, str]:
+    """The names of those that PyTorch can use, by what CUDA_VISIBLE_DEVICES calls them."""
+    found, visible = _torch_sees()[1], os.environ.get("CUDA_VISIBLE_DEVICES")
+    numbers = visible.split(",") if visible else map(str, range(len(found)))
+    return {number: name for number, (name, problem) in zip(numbers, found, strict=False) if not problem}
 
 
 def why_no_gpu() -> str | None:
-    version, names = _torch_sees()
-    if names:
+    version, found = _torch_sees()
+    if gpus():
         return None
+    if found:
+        return f"{found[0][1]}; install a build of PyTorch that supports it"
     if not has_driver():
         return "this machine has no NVIDIA driver"
     if version is None:
@@ -69,7 +70,7 @@ def why_no_gpu() -> str | None:
 
 def device_name(device: str, gpu: str | None = None) -> str:
     """Of one GPU, or else of all that the study would use."""
-    names = dict(zip(gpus(), _torch_sees()[1], strict=True)) if device != "cpu" else {}
+    names = gpus() if device != "cpu" else {}
     return names.get(gpu or "") or ", ".join(names.values()) or "CPU"
 
 

@@ -77,6 +77,7 @@ class Plan:
         self.file, self.study, self.arms, self.data, self.work = file, study, list(arms), data, work
         self.claims = resolve_claims(study)
         self.problems: list[str] = []
+        self.revisions: dict[str, str] = {}  # of Hugging Face models, by name; every stage reads this one
         self._known: dict[str, Stage] = {}
         self.prepared = {m: self._prepare(m, data) for m in study.parts if any(arm.modality == m for arm in arms)}
         self.trials = [
@@ -129,7 +130,9 @@ class Plan:
         return [run for run in every if run.recorded or not (run.not_run or run.pending or run.last in waiting)]
 
     def _add(self, kind: str, title: str, number: str, settings: dict[str, Any], **rest: Any) -> Stage:
-        stage = Stage(kind, title, find_notebook(number, self.file), self.work, dict(settings), **rest)
+        stage = Stage(
+            kind, title, find_notebook(number, self.file), self.work, dict(settings), pinned=self.revisions, **rest
+        )
         for name, value in settings.items():
             if isinstance(value, Settings):
                 stage.parameters[name] = value.model_dump(mode="json", exclude=DESCRIPTIVE)
@@ -163,7 +166,7 @@ class Plan:
         from bertcap.trained.runs import stage_folder  # which brings pandas
 
         try:
-            run = run if key == "trunk" and (run / TRUNK).exists() else stage_folder(run, "train").resolve()
+            run = stage_folder(run, "train").resolve()
         except InputError as error:
             self.problems.append(f"{RUNS[key]}: {error}")
         if key == "trunk" and not (run / TRUNK).exists():

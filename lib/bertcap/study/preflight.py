@@ -1,25 +1,23 @@
 """Finding everything that is missing (data, weights, Java, a GPU) before any kernel starts."""
 
 import importlib.util
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from bertcap.augmentation.thesaurus import read_thesaurus
 from bertcap.config.limits import FEWEST_SEEDS
-from bertcap.config.settings import SIZES
+from bertcap.config.settings import SIZES, BertSize
 from bertcap.config.warm_starts import check_same_sizes
-from bertcap.data.files import files_under
 from bertcap.errors import InputError, Unreachable, by_reason, listing
 from bertcap.features.panns import NAME, panns_file
 from bertcap.metrics.availability import unavailable_metrics, why_not
 from bertcap.metrics.corenlp import local_jars
 from bertcap.study.disk import media_files
 from bertcap.study.machine import has_driver, why_no_gpu
-from bertcap.study.notebook_versions import too_old
 from bertcap.study.plan import Plan
-from bertcap.study.stage import Stage, models_needed
-from bertcap.system.hub import check_masked_lm, check_reachable, model_folder
+from bertcap.study.stage import Model, Stage, models_needed
+from bertcap.system.hub import check_masked_lm, check_reachable, decoder_config, folder_identity, model_folder
 from bertcap.system.storage import read_json
 
 PAPERS = 2.7  # the larger of the two papers' gains in CIDEr, for a claim that names no size of its own
@@ -43,44 +41,6 @@ def check_scoring(plan: Plan, *, fetch: bool) -> list[str]:
     if asked & {"SPICE", "SPIDEr"} - absent.keys() and not local_jars():
         notes.append("SPICE needs Stanford CoreNLP 3.6.0 (385 MB), which will be downloaded")
     return notes
-
-
-def check_tables(plan: Plan) -> list[str]:
-    """For a dry run: read each caption table and join it to its files, without opening those."""
-    notes = []
-    for modality, stage in plan.prepared.items():
-        data = plan.study.parts[modality].data
-        if data.items and data.layout in ("scenes", "soundscapes"):
-            notes += check_test_items(plan, modality, data.items[2])
-        if stage.places["data_folder"] and data.layout != "soundscapes":
-            try:
-                for note in _table_notes(plan, modality, stage):  # those before a problem help to explain it
-                    notes.append(note)
-            except InputError as error:
-                plan.problems.append(str(error))
-    return notes
-
-
-def _table_notes(plan: Plan, modality: str, stage: Stage) -> Iterator[str]:
-    from bertcap.data.audit import Audit  # these bring pandas
-    from bertcap.data.corpus import make_corpus
-
-    folder = Path(stage.places["data_folder"])
-    corpus, _ = make_corpus(plan.study.parts[modality].data, modality, folder, plan.work)
-    items, ready = corpus.drop_duplicates("id"), stage.places["regions"] or stage.parameters["features"]["vectors"]
-    present = items["file"].isin(set(files_under(folder))) | bool(ready)
-    audit = Audit(items.assign(state=present.map({True: "found", False: "missing"}), detail=""))
-    counts = ", ".join(
-        f"{split} {row['found']:,}" + f" of {row.sum():,}" * bool(row["missing"])
-        for split, row in audit.counts.iterrows()
-    )
-    yield f"{modality} items{'' if ready else ' whose file is there'}: {counts}"
-    if reading := corpus.attrs.get("reading"):
-        yield reading.removesuffix(".")
-    audit.usable(corpus)
-    yield from check_test_items(plan, modality, int(audit.counts["found"]["test"]))
-    if len(lost := audit.problems["file"]):
-        yield f"{len(lost):,} items would be left out as missing, such as {listing(lost[:3])}"
 
 
 def check_seeds(plan: Plan) -> list[str]:
@@ -132,9 +92,17 @@ def check_needs(plan: Plan, todo: list[Stage], *, fetch: bool) -> list[str]:
     """Add to `plan.problems`, mark the optional runs that cannot be had, and return notes. `fetch` downloads."""
     notes = []
 
-    def why_missing(model: tuple[str, bool]) -> str | None:
+    def why_missing(model: Model) -> str | None:
+        wanted: dict[str, Any] = {
+            "weights": model.weights,
+            "reads": model.reads,
+            "revision": plan.revisions.get(model.name),
+        }
         try:
-            (model_folder if fetch else check_reachable)(model[0], weights=model[1])
+            if not fetch:
+                check_reachable(model.name, **wanted)
+            elif not Path(model.name).is_dir():
+                plan.revisions[model.name] = folder_identity(model_folder(model.name, **wanted))
         except Unreachable as error:
             plan.problems.append(str(error))
         except InputError as error:
@@ -155,7 +123,6 @@ def check_needs(plan: Plan, todo: list[Stage], *, fetch: bool) -> list[str]:
         if run.not_run:
             notes.append(f"the optional arm {run.arm.name} will not run: {run.not_run}")
     todo = [stage for stage in plan.stages() if stage in todo]
-    plan.problems += filter(None, map(too_old, [*todo, *(run.last for run in plan.runs if run.pending)]))
     for stage in todo:
         if lacking := [reason for model in models_needed(stage) if (reason := missing[model])]:
             plan.problems += lacking
@@ -180,6 +147,9 @@ def _check_files(stage: Stage, fetch: bool) -> list[str]:
             check_masked_lm(given["settings"]["model"])
         if given["settings"]["engine"] == "nlpaug" and not importlib.util.find_spec("nlpaug"):
             raise InputError("engine nlpaug needs that package: pip install nlpaug")
+    if stage.kind == "train" and given["size"]["architecture"] == "bert":
+        decoder = BertSize(**given["size"])
+        decoder_config(decoder.source, decoder.demanded)
     if (start := stage.local.get("settings", {}).get("init")) and Path(start, "captioner.json").exists():
         size = SIZES[given["size"]["architecture"]](**given["size"])
         check_same_sizes(read_json(Path(start, "captioner.json"), "captioner")["size"], size)

@@ -1,42 +1,21 @@
 """From the git-ignored work folder to the files that a reader opens."""
 
-import gzip
 import json
 from collections.abc import Container
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bertcap.config.locations import HOME, example_places, examples_file, find_notebook, slug
+from bertcap.config.locations import HOME, example_places, examples_file, find_notebook
 from bertcap.data.files import files_under
 from bertcap.study import stage_records
 from bertcap.study.description import describe
 from bertcap.study.plan import Plan, PlannedRun, Trial
 from bertcap.study.published_runs import run_record
-from bertcap.study.redaction import shareable
+from bertcap.study.redaction import shareable, without_human_captions
 from bertcap.study.stage import Stage
 from bertcap.study.tuning import trial_scores
-from bertcap.system.storage import TRUNK, as_gzip, as_json, replacing
-
-
-def _put(path: Path, content: bytes) -> None:
-    """Write only what differs, so that a second run touches nothing."""
-    if not path.is_file() or path.read_bytes() != content:
-        with replacing(path) as temporary:
-            temporary.write_bytes(content)
-
-
-def _publish(files: dict[str, bytes], out: Path, manifest: Path, tidy: bool = True) -> None:
-    """With `tidy`, what an earlier version of the study published and this one does not is removed. Nothing else is."""
-    for name, content in files.items():
-        _put(out / name, content)
-    before = manifest.read_text(encoding="utf-8").splitlines() if manifest.exists() else []
-    left = [name for name in before if name not in files]
-    for path in (out / name for name in left if tidy):
-        with suppress(OSError):
-            path.unlink()
-            path.parent.rmdir()  # if that left it empty
-    _put(manifest, "\n".join(files if tidy else [*files, *left]).encode())
+from bertcap.study.written import publish_files, put
+from bertcap.system.storage import RUN_SCORES, TRUNK, as_gzip, as_json, read_json
 
 
 def _run_files(plan: Plan, run: PlannedRun, out: Path) -> dict[str, bytes]:
@@ -46,17 +25,29 @@ def _run_files(plan: Plan, run: PlannedRun, out: Path) -> dict[str, bytes]:
     elif isinstance(run, Trial):
         scores = as_gzip("trial", trial_scores(run, out))
     else:
-        scores = gzip.compress((run.last.folder / "evaluation.json").read_bytes(), mtime=0)
+        scores = as_gzip("evaluation", read_json(run.last.folder / "evaluation.json", "evaluation"))
+    if not isinstance(run, Trial):
+        scores = without_human_captions(scores, plan, run.arm.modality)
     files, with_data = {run.scores.as_posix(): scores}, plan.study.parts[run.arm.modality].data.redistribute
     for stage in run.stages if run.seed == run.arm.seeds[0] else []:
         name = f"notebooks/{stage.notebook.stem}-{run.arm.modality if stage.kind == 'prepare' else run.name}.ipynb"
-        if (
-            executed := out / name.replace(run.name, run.recorded_as)
-            if run.recorded
-            else stage.folder / stage_records.NOTEBOOK
-        ).exists():
+        executed = (
+            out / name.replace(run.name, run.recorded_as) if run.recorded else stage.folder / stage_records.NOTEBOOK
+        )
+        if executed.exists():
             files[name] = shareable(executed, None if with_data else stage.notebook)
     return files
+
+
+def withhold_recorded(plan: Plan, out: Path) -> None:
+    """For runs that are not published again, and that a release before evaluation format 3 may have left whole."""
+    for modality, part in plan.study.parts.items():
+        if part.data.redistribute or modality not in plan.prepared:
+            continue
+        for path in out.glob(f"runs/{modality}-*/{RUN_SCORES}"):
+            put(path, without_human_captions(path.read_bytes(), plan, modality))
+        for path in out.glob(f"notebooks/0[1-5]_*-{modality}*.ipynb"):
+            put(path, shareable(path, find_notebook(path.name[:2], plan.file)))
 
 
 def publish_runs(plan: Plan, name: str, overrides: list[str], out: Path, waiting: Container[Stage] = ()) -> None:
@@ -72,11 +63,8 @@ def publish_runs(plan: Plan, name: str, overrides: list[str], out: Path, waiting
             files[TRUNK] = trunk.read_bytes()
     files["study.json"] = as_json("study", describe(plan, name, overrides, done, out)).encode()
     settled = not any(run.pending and not run.not_run for run in plan.runs)  # a wider search may choose as before
-    _publish(files, out, plan.work / f"published/runs-{slug(out.name)}.txt", tidy=settled)
-    if plan.study.image and not plan.study.image.data.redistribute:
-        for path in out.glob("figures/image_figure[45]_*"):  # even if the list of what was published is gone
-            path.unlink()
-    _put(examples_file(out), json.dumps(_examples([run for run in plan.runs if run in done])).encode())
+    publish_files(files, out, "runs", tidy=settled)
+    put(examples_file(out), json.dumps(_examples([run for run in plan.runs if run in done])).encode())
 
 
 def _examples(runs: list[PlannedRun]) -> dict[str, Any]:
@@ -111,9 +99,9 @@ def publish_report(stage: Stage, out: Path) -> None:
     if not all(path.exists() for path in pages.values()):  # a rerun replaces the folder, and these with it
         from bertcap.report.page import as_markdown, as_page
 
-        _put(pages["report.html"], as_page(notebook).encode())
-        _put(pages["README.md"], as_markdown(notebook).encode())
+        put(pages["report.html"], as_page(notebook).encode())
+        put(pages["README.md"], as_markdown(notebook).encode())
     hidden = (stage_records.RECORD, stage_records.LOG, stage_records.NOTEBOOK)
     files = {name: stage.folder / name for name in files_under(stage.folder) if name not in hidden} | pages
     contents = {name: path.read_bytes() for name, path in files.items()} | {"report.ipynb": shareable(notebook)}
-    _publish(contents, out, stage.work / f"published/report-{slug(out.name)}.txt")
+    publish_files(contents, out, "report")

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from bertcap.config.keys import without_paths
 from bertcap.errors import InputError, listing
-from bertcap.study.plan import PlannedRun
+from bertcap.study.plan import PlannedRun, Trial
 from bertcap.study.stage import Stage
 from bertcap.study.stage_records import RECORD, Record, load_record
 from bertcap.study.staleness import Stale, compare
-from bertcap.system.storage import TRUNK, read_json
+from bertcap.system.storage import TRUNK, read_json, read_json_if_whole
 
 KEPT = ("runs", "tuning")
 PROVENANCE = "parameters code output versions commit date threads seconds accepted_code_changes".split()
@@ -34,18 +34,24 @@ def run_record(run: PlannedRun, out: Path) -> Record:
             kind: {key: record[key] for key in PROVENANCE}
             | {"sources": record["sources"]["hash"], "cpu_precision": record.get("cpu_precision", "fp32")}
             | {"device": record.get("device")}
+            | {key: record[key] for key in ("revisions", "script_data") if record.get(key)}
             for kind, record in made.items()
         },
     }
-    if (path := (out / run.scores).with_name(RECORD)).exists() and _model(
-        before := read_json(path, "record")
-    ) == _model(record):
+    before = read_json_if_whole((out / run.scores).with_name(RECORD), "record")
+    if before and _model(before) == _model(record):
         record["claims"] = before.get("claims")  # scoring a model again does not make its outcome unknown again
     return without_paths(record)
 
 
 def _model(record: Record) -> tuple[str, str]:
     return Path(record["folders"]["train"]).name, record["audit"].get("hash")
+
+
+def published_records(out: Path) -> dict[Path, Record]:
+    """Of its runs and trials. One whose record is damaged counts as not there."""
+    paths = (path for folder in KEPT for path in sorted(out.glob(f"{folder}/*/{RECORD}")))
+    return {path: record for path in paths if (record := read_json_if_whole(path, "record"))}
 
 
 def compare_published(record: Record, stage: Stage, *, accept_code: bool) -> Stale | Record:
@@ -60,16 +66,16 @@ def keep_recorded(runs: Sequence[PlannedRun], out: Path, *, accept_code: bool) -
     """
     other_files: list[Path | str] = []
     other_code: set[str] = set()
-    published = {
-        path: read_json(path, "record") for path in sorted(out.glob(f"*/*/{RECORD}")) if path.parts[-3] in KEPT
-    }
+    published = published_records(out)
     # A run's last stage names all earlier ones too, and not its arm: a renamed arm keeps its runs.
     keys = {path: Path(list(record["folders"].values())[-1]).name for path, record in published.items()}
     by_key = {key: path for path, key in keys.items()}
     for run in runs:
         own = (out / run.scores).with_name(RECORD)
         path = own if keys.get(own) == run.last.key else by_key.get(run.last.key)
-        if run.pending or run.recorded or not path or not path.with_name(run.scores.name).exists():
+        if run.pending or run.recorded or not path:
+            continue
+        if not read_json_if_whole(path.with_name(run.scores.name), "trial" if isinstance(run, Trial) else "evaluation"):
             continue
         record: Record = deepcopy(published[path]) | {"arm": run.arm.name}
         for stage in run.stages:

@@ -1,9 +1,14 @@
-"""An executed notebook made fit to share: without this machine's paths, and if need be without the data set."""
+"""Notebooks and scores made fit to share: without this machine's paths, and if need be without the data set."""
 
 import ast
+import gzip
 import json
 import re
+from functools import cache
 from pathlib import Path, PurePath
+
+from bertcap.study.plan import Plan
+from bertcap.system.storage import as_gzip
 
 WITHHELD = "Left out, because this study's data may not be redistributed. The copy under work/ has this output."
 PLACE = r"^(?:data_folder|regions|vectors|prepared|augmented|trained|results|cache|output) = "
@@ -33,3 +38,26 @@ def shareable(notebook: Path, withhold_as_in: Path | None = None) -> bytes:
         if cell.get("id") in withheld:
             cell["outputs"] = [{"output_type": "display_data", "data": {"text/plain": WITHHELD}, "metadata": {}}]
     return (json.dumps(content, indent=1, ensure_ascii=False, sort_keys=True) + "\n").encode()
+
+
+def without_human_captions(scores: bytes, plan: Plan, modality: str) -> bytes:
+    """A run's gzipped evaluation. A model can recite a human caption, which then is as much the data as any other."""
+    data, folder = plan.study.parts[modality].data, plan.prepared[modality].places["data_folder"]
+    if data.redistribute or not folder or data.layout == "soundscapes":  # whose captions are our own templates
+        return scores
+    from bertcap.data.withheld import withhold
+
+    stored = json.loads(gzip.decompress(scores))
+    evaluation = {key: value for key, value in stored.items() if key not in ("kind", "format")}
+    shared = withhold(evaluation, _human_markers(plan, modality))
+    return scores if shared == evaluation else as_gzip("evaluation", shared)
+
+
+@cache
+def _human_markers(plan: Plan, modality: str) -> set[str]:
+    """Of the whole data set, whatever part of it the study uses."""
+    from bertcap.data.layouts import layout_captions  # which brings pandas
+    from bertcap.data.withheld import marker
+
+    data, folder = plan.study.parts[modality].data, plan.prepared[modality].places["data_folder"]
+    return set(map(marker, layout_captions(data, Path(folder))))

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from bertcap.config.locations import find_notebook
 from bertcap.config.reader import load_study
 from bertcap.data.files import RESULTS_MARK
 from bertcap.errors import InputError
@@ -20,12 +19,12 @@ from bertcap.study.description import restate
 from bertcap.study.front_page import update_front_page
 from bertcap.study.graph import run_graph
 from bertcap.study.machine import cpu_precision, default_jobs, device_name
-from bertcap.study.notebook_versions import refusal
 from bertcap.study.plan import Plan, PlannedRun
 from bertcap.study.preflight import check_needs
-from bertcap.study.publish import publish_report, publish_runs, report_stage
+from bertcap.study.publish import publish_report, publish_runs, report_stage, withhold_recorded
 from bertcap.study.published_runs import keep_recorded
 from bertcap.study.request import Request
+from bertcap.study.revisions import earlier_revisions
 from bertcap.study.safeguards import check_folder, would_change_published, would_replace
 from bertcap.study.stage import KINDS, Stage
 from bertcap.study.stages import Options, Outcome
@@ -58,6 +57,8 @@ def run_study(request: Request, screen: Screen) -> Plan:
     options = _options(request, plan)
     _introduce(plan, request, options, screen)
     check_folder(plan, request.home)
+    if options.forced != KINDS:
+        plan.revisions |= earlier_revisions(plan.work, request.results if request.fill_in else None)
     _settle(plan, request, options, dry=request.only != "report" or request.dry_run)
     if request.fill_in and not plan.problems:
         kept = sum(bool(run.recorded) for run in [*plan.trials, *plan.runs])
@@ -104,10 +105,6 @@ def _introduce(plan: Plan, request: Request, options: Options, screen: Screen) -
         raise InputError(
             f"--only tune could unlist the runs in {request.results}; add --fill-in, or give another --out"
         )
-    if (plan.trials or any(arm.point for arm in plan.arms)) and (
-        why := refusal(find_notebook("06", plan.file), "tune and sweep")
-    ):
-        plan.problems.append(why)
 
 
 def _searching(request: Request, options: Options) -> Options:
@@ -189,6 +186,7 @@ def _report(plan: Plan, request: Request, options: Options, screen: Screen) -> N
         publish_runs(plan, request.file.stem, request.overrides, out, waiting)
     elif (out / "study.json").exists():
         restate(plan, out)
+        withhold_recorded(plan, out)
         screen.say("  The report uses the recorded scores; the runs themselves are not here, or not up to date.")
     else:
         raise InputError(f"{out} holds no scores to report on; run the study without --only")

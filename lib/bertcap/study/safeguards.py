@@ -1,15 +1,18 @@
 """Refusing a run that would replace what cannot be made again here."""
 
+import tempfile
 from pathlib import Path
 
 from bertcap.errors import InputError, listing
 from bertcap.study.plan import Plan
-from bertcap.study.published_runs import compare_published
-from bertcap.study.stage_records import RECORD, load_record
+from bertcap.study.published_runs import compare_published, published_records
+from bertcap.study.stage_records import load_record
 from bertcap.study.staleness import Stale, why_rerun
-from bertcap.system.storage import read_json
+from bertcap.system.storage import read_json_if_whole
 
-WRITTEN = "README.md report.html report.ipynb scores.csv summary.txt tables figures predictions notebooks".split()
+WRITTEN = """
+README.md report.html report.ipynb scores.csv summary.txt study.json written.json tables figures predictions notebooks
+""".split()
 
 
 def check_folder(plan: Plan, home: Path) -> None:
@@ -17,31 +20,34 @@ def check_folder(plan: Plan, home: Path) -> None:
     for stage in plan.prepared.values():
         if (data := stage.places["data_folder"]) and Path(data).resolve().is_relative_to(home.resolve()):
             raise InputError(f"the results would go to {home}, which holds the data; give another --out")
-    if (home / "study.json").exists():
-        read_json(home / "study.json", "study")
-    elif not (home / "runs").exists() and (taken := [name for name in WRITTEN if (home / name).exists()]):
+    ours = read_json_if_whole(home / "study.json", "study") or (home / "runs").exists() or (home / "tuning").exists()
+    if not ours and (taken := [name for name in WRITTEN if (home / name).exists()]):
         raise InputError(
             f"{home} holds {listing(taken)}, which bertcap did not write; move them, or give another --out"
         )
+    nearest = next(folder for folder in (home, *home.absolute().parents) if folder.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        plan.problems.append(f"nothing can be written in {nearest} ({error.strerror}); give another --out")
 
 
 def would_replace(plan: Plan, out: Path) -> str | None:
     """Names the recorded runs that this study does not repeat, and whose work is not on this machine."""
-    if not (out / "study.json").exists() or any(run.recorded for run in plan.runs):
+    if any(run.recorded for run in plan.runs):
         return None
     keys, pending = {run.last.key for run in plan.runs}, {run.name for run in plan.runs if run.pending}
     lost = []
-    for name in (name for arm in read_json(out / "study.json", "study")["arms"] for name in arm["runs"]):
-        if not (path := out / "runs" / name / RECORD).exists():
+    for path, record in published_records(out).items():
+        if "evaluate" not in record["folders"]:  # a trial
             continue
-        record = read_json(path, "record")
         evaluated, prepared = path.parent / record["folders"]["evaluate"], plan.prepared.get(record["modality"])
         if evaluated.exists():
             continue
         found = prepared and compare_published(record, prepared, accept_code=True)
         other_data = isinstance(found, Stale) and found.cause == "files"
-        if other_data or not (evaluated.name in keys or name in pending):
-            lost.append(name)
+        if other_data or not (evaluated.name in keys or path.parent.name in pending):
+            lost.append(path.parent.name)
     if not lost:
         return None
     return (

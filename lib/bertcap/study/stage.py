@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bertcap.config.settings import BertSize
+from bertcap.system.hub import Reads
 from bertcap.system.storage import digest
 
 KINDS = ("prepare", "augment", "train", "evaluate", "report")
@@ -31,6 +32,7 @@ class Stage:
         default_factory=dict
     )  # for a folder of `sources`: only files of these patterns
     scripts: list[Path] = field(default_factory=list)  # the user's Python files that it runs
+    pinned: dict[str, str] = field(default_factory=dict)  # the study's revision of each Hugging Face model
     claims: list[dict[str, Any]] = field(default_factory=list)  # the study's, as they stand before it runs
 
     @cached_property
@@ -38,7 +40,7 @@ class Stage:
         """Names what is computed, whatever the arm is called and wherever the project is: equal stages are one."""
         inputs, counted = {name: stage.key for name, stage in self.inputs.items()}, self.parameters | self.keyed
         portable, first = (f"{self.kind}-{digest([p, inputs])[:12]}" for p in (counted, self._with_local(counted)))
-        return first if (self.work / first).exists() else portable  # the first release counted absolute paths
+        return first if (self.work / first).exists() else portable  # record format 1 counted absolute paths
 
     @property
     def located(self) -> dict[str, Any]:
@@ -47,6 +49,10 @@ class Stage:
 
     def _with_local(self, parameters: dict[str, Any]) -> dict[str, Any]:
         return parameters | {name: parameters[name] | paths for name, paths in self.local.items()}
+
+    @property
+    def revisions(self) -> dict[str, str]:
+        return {model.name: self.pinned[model.name] for model in models_needed(self) if model.name in self.pinned}
 
     @property
     def folder(self) -> Path:
@@ -66,14 +72,19 @@ class Stage:
         return f"{self.kind} {self.title}"
 
 
-def models_needed(stage: Stage) -> list[tuple[str, bool]]:
-    """The Hugging Face models or folders that a stage loads, and whether it needs their weights."""
+class Model(NamedTuple):
+    name: str  # on Hugging Face, or a folder
+    weights: bool
+    reads: Reads
+
+
+def models_needed(stage: Stage) -> list[Model]:
     given = stage.located
     if stage.kind == "prepare" and not (stage.places["regions"] or given["features"]["vectors"]):
-        return [(name, True) for name in [given["features"]["backbone"]] if name]
+        return [Model(name, True, "media") for name in [given["features"]["backbone"]] if name]
     if stage.kind == "augment" and given["settings"]["method"] == "bert":
-        return [(given["settings"]["model"], True)]
+        return [Model(given["settings"]["model"], True, "text")]
     if stage.kind == "train" and given["size"]["architecture"] == "bert":
         size = BertSize(**given["size"])
-        return [(size.source, size.pretrained)]
+        return [Model(size.source, size.pretrained, "text")]
     return []

@@ -1,12 +1,13 @@
 """What a finished stage was made from."""
 
 import fnmatch
+import json
 import os
 import platform
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from importlib import metadata
@@ -24,15 +25,8 @@ from bertcap.system.storage import digest, file_digest, read_json, write_json
 
 RECORD, NOTEBOOK, LOG, PROGRESS, STARTED = "record.json", "notebook.ipynb", "log.txt", "progress.txt", "started.json"
 PACKAGES = ("torch", "torchaudio", "transformers", "tokenizers", "numpy", "pandas", "pillow", "nlpaug", "pycocoevalcap")
-NOT_DATA = (
-    ".zip",
-    ".yml",
-    ".yaml",
-    ".md",
-    ".ipynb",
-    ".log",
-    ".py",
-)  # in a folder of data or weights, these change nothing
+READS = "reads.json"
+NOT_DATA = (".zip", ".yml", ".yaml", ".md", ".ipynb", ".log", ".py")  # in a folder that is read as a whole
 Record = dict[str, Any]
 
 
@@ -46,17 +40,28 @@ def load_record(stage: Stage) -> Record | None:
 
 
 def _source_files(stage: Stage, every_file: bool) -> Iterator[tuple[str, str]]:
-    """With `every_file`, as the first release chose them."""
+    """With `every_file`, as record format 1 chose them."""
     for source in stage.sources:
         if not source.is_dir():
             yield source.name, str(source)
             continue
         patterns = ["*"] if every_file else stage.reads.get(source, ["*"])
-        read = re.compile(
-            "|".join(fnmatch.translate(within + p) for p in patterns for within in ("", "*/")), re.I
-        ).match
-        names = (name for name in files_under(source) if read(name) and not name.endswith(NOT_DATA))
-        yield from ((name, os.path.join(source, name)) for name in names)
+        named, whole = (_matcher([p for p in patterns if p.endswith("*") == wild]) for wild in (False, True))
+        for name in files_under(source):
+            if named(name) or (whole(name) and not name.endswith(NOT_DATA)):
+                yield name, os.path.join(source, name)
+
+
+def _matcher(patterns: list[str]) -> Callable[[str], object]:
+    """It takes a file at any depth."""
+    choices = [fnmatch.translate(within + pattern) for pattern in patterns for within in ("", "*/")]
+    return re.compile("|".join(choices) or "(?!)", re.IGNORECASE).match
+
+
+def script_data(stage: Stage, names: Iterable[str]) -> dict[str, str | None]:
+    """Hashes of the files that the user's function reads, by their paths from its own folder."""
+    paths = {name: stage.scripts[0].parent / name for name in names}
+    return {name: file_digest(path)[:16] if path.is_file() else None for name, path in paths.items()}
 
 
 def sources_stamp(stage: Stage, every_file: bool = False) -> str:
@@ -80,17 +85,21 @@ def made_from(stage: Stage, inputs: dict[str, str]) -> Record:
     """What the stage would start from now. `inputs` are the earlier stages' output hashes."""
     sources = {"stamp": (stamp := sources_stamp(stage)), "hash": sources_hash(stage, stamp)}
     start = {"parameters": stage.parameters, "inputs": inputs, "facts": stage.facts, "sources": sources}
-    return start | {"code": stage_code(stage), "accepted_code_changes": []}
+    return start | {"revisions": stage.revisions, "code": stage_code(stage), "accepted_code_changes": []}
 
 
 def write_record(
     stage: Stage, started: Record, seconds: float, threads: int, cpu_precision: str, device: str
 ) -> Record:
     """Describe the outputs in the stage's partial folder. `started` holds what it began from."""
+    reads = stage.partial / READS
+    read = script_data(stage, json.loads(reads.read_text(encoding="utf-8"))) if reads.exists() else {}
+    reads.unlink(missing_ok=True)
     names = [name for name in files_under(stage.partial) if name not in (RECORD, LOG, PROGRESS, STARTED)]
     record = {
         "stage": stage.kind,
         **started,
+        "script_data": read,
         "claims": stage.claims,
         "files": {name: (stage.partial / name).stat().st_size for name in names},
         "output": digest([(name, file_digest(stage.partial / name)) for name in names if name != NOTEBOOK]),

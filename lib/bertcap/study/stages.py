@@ -1,6 +1,7 @@
 """Running one stage, if it needs to run. This is the function that Dask schedules."""
 
 import errno
+import json
 import shutil
 import threading
 import time
@@ -16,7 +17,9 @@ from bertcap.study.code_hashes import forget_code
 from bertcap.study.machine import cores, cpu_precision, device_name, share_of_machine
 from bertcap.study.stage import Stage
 from bertcap.study.staleness import Stale, compare, why_rerun
+from bertcap.system.hub import REVISIONS
 from bertcap.system.progress import PROGRESS_FILE
+from bertcap.system.reads import READS_FILE
 from bertcap.system.storage import read_json, write_json
 
 _worker = threading.Lock()
@@ -83,6 +86,8 @@ def _execute(stage: Stage, options: Options, inputs: dict[str, str]) -> stage_re
     with share_of_machine(threads, 1 if stage.alone else options.jobs, options.device, precision) as environment:
         device = device_name(options.device, environment.get("CUDA_VISIBLE_DEVICES"))
         environment[PROGRESS_FILE] = str((partial / stage_records.PROGRESS).absolute())
+        environment[READS_FILE] = str((partial / stage_records.READS).absolute())
+        environment[REVISIONS] = json.dumps(stage.revisions)
         parameters = stage.located | places | {"output": str(partial)}
         # Forking a process that has touched CUDA fails, so a GPU's kernel imports PyTorch itself.
         preload = [] if "CUDA_VISIBLE_DEVICES" in environment else worth_preloading(started["code"])

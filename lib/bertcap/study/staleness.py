@@ -1,24 +1,22 @@
 """Whether earlier work on a stage still stands. Finished, interrupted and published stages are all judged here."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from bertcap.config.keys import without_paths
-from bertcap.config.locations import HOME
-from bertcap.study.code_hashes import first_release_hash
+from bertcap.errors import listing
 from bertcap.study.stage import Stage
 from bertcap.study.stage_records import (
     RECORD,
     Record,
     commit,
     load_record,
+    script_data,
     sources_hash,
     sources_stamp,
     stage_code,
     today,
 )
 from bertcap.system.storage import write_json
-
-UPGRADE = "an upgrade from the first release"
 
 
 class Stale(NamedTuple):
@@ -40,27 +38,26 @@ def compare(
         return Stale("inputs", "its input changed", [])
     if inputs is not None and before["facts"] != stage.facts:
         return Stale("facts", "what it can use has changed", [])
-    first, stamp, updates = before.get("first_release", False), sources_stamp(stage), {}
-    if before["sources"]["stamp"] not in (stamp, first and sources_stamp(stage, every_file=True)):
+    if any(stage.revisions.get(name, then) != then for name, then in before.get("revisions", {}).items()):
+        return Stale("files", "its model has another revision", [])
+    if (read := before.get("script_data")) and script_data(stage, read) != read:
+        return Stale("files", "a file that its function reads has changed", [])
+    every_file, stamp, updates = before.get("every_file", False), sources_stamp(stage), dict[str, Any]()
+    if before["sources"]["stamp"] not in (stamp, every_file and sources_stamp(stage, every_file=True)):
         if quick:
             return Stale("files", "its files were touched", [])
-        if not any(sources_hash(stage, stamp, every) == before["sources"]["hash"] for every in {False, first}):
+        if not any(sources_hash(stage, stamp, every) == before["sources"]["hash"] for every in {False, every_file}):
             return Stale("files", "its files changed", [])
-    if not quick and (first or before["sources"]["stamp"] != stamp):
-        updates["sources"] = {"stamp": stamp, "hash": sources_hash(stage, stamp)}
+    if not quick and (every_file or before["sources"]["stamp"] != stamp):
+        updates = {"sources": {"stamp": stamp, "hash": sources_hash(stage, stamp)}, "every_file": False}
     code = stage_code(stage)
     changed = sorted(name for name in code.keys() | before["code"].keys() if code.get(name) != before["code"].get(name))
-    if first and stage.kind != "report":  # its modules have all moved since, so only a user's notebook can be compared
-        own = stage.notebook
-        edited = own.parent != HOME / "notebooks" and first_release_hash(own) != before["code"].get(own.name)
-        changed = [own.name] * edited
-    if changed and (not accept_code or stage.kind == "report"):
-        return Stale("code", f"code changed in {', '.join(changed[:3])}" + " and more" * bool(changed[3:]), changed)
-    if changed or first:
-        change = {"changed": changed + [UPGRADE] * first, "commit": commit(), "date": today()}
-        accepted = {"code": code, "accepted_code_changes": [*before["accepted_code_changes"], change]}
-        return updates | accepted | {"first_release": False}
-    return updates
+    if not changed:
+        return updates
+    if not accept_code or stage.kind == "report":
+        return Stale("code", f"code changed in {listing(changed, 3)}", changed)
+    change = {"changed": changed, "commit": commit(), "date": today()}
+    return updates | {"code": code, "accepted_code_changes": [*before["accepted_code_changes"], change]}
 
 
 def _defaults_changed(before: dict, stage: Stage) -> bool:

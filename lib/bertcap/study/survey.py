@@ -8,7 +8,7 @@ from bertcap.study.console import Screen
 from bertcap.study.disk import bytes_needed, check_room
 from bertcap.study.estimate import estimate, shares
 from bertcap.study.plan import Plan
-from bertcap.study.preflight import check_device, check_needs, check_scoring, check_seeds, check_tables
+from bertcap.study.preflight import check_device, check_needs, check_scoring, check_seeds
 from bertcap.study.request import Request
 from bertcap.study.stage import Stage
 from bertcap.study.stage_records import load_record
@@ -38,7 +38,11 @@ def check_stages(
     notes = check_scoring(plan, fetch=fetch) if request.last in ("train", "evaluate") else []
     todo, kept = survey(stages, options, dry=not fetch, ran=ran)
     notes += check_needs(plan, list(todo), fetch=fetch)
-    notes += check_seeds(plan) + (check_tables(plan) if request.dry_run else [])
+    notes += check_seeds(plan)
+    if request.dry_run or (not fetch and any(stage.local for stage in todo)):  # those read files from outside the data
+        from bertcap.study.data_checks import check_data  # which brings pandas
+
+        notes += check_data(plan, todo)
     notes += check_device(plan) if todo and not request.scheduler else []
     runnable = set(plan.stages())  # without the optional arms that cannot run
     stages, todo = [s for s in stages if s in runnable], {s: reason for s, reason in todo.items() if s in runnable}

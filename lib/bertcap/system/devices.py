@@ -1,7 +1,9 @@
 """Which device computes, and at which precision."""
 
+import json
 import os
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any
 
 import torch
@@ -9,14 +11,26 @@ import torch
 from bertcap.errors import InputError
 
 
+@cache
+def why_unusable(device: str) -> str | None:
+    """PyTorch also lists a GPU that it has no kernels for, so one operation is tried."""
+    if not torch.cuda.is_available():
+        return "this PyTorch sees no CUDA GPU"
+    try:
+        torch.ones(2, device=device).add(1).sum().item()
+    except RuntimeError as error:
+        return f"this PyTorch cannot compute on the {torch.cuda.get_device_name(device)} ({str(error).splitlines()[0]})"
+    return None
+
+
 def choose_device(name: str = "auto") -> torch.device:
     """`auto` is a CUDA GPU where there is one. The runner gives each stage its own."""
     if name == "auto":
         name = os.environ.get("BERTCAP_DEVICE", "auto")
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name.startswith("cuda") and not torch.cuda.is_available():
-        raise InputError(f"device {name!r} was asked for, but this PyTorch sees no CUDA GPU")
+        name = "cpu" if why_unusable("cuda") else "cuda"
+    if name.startswith("cuda") and (why := why_unusable(name)):
+        raise InputError(f"device {name!r} was asked for, but {why}")
     if name.startswith("cuda"):  # cuDNN's attention plans anew for every shape, and captions come in hundreds
         torch.backends.cuda.enable_cudnn_sdp(False)
     return torch.device(name)
@@ -37,3 +51,10 @@ def autocast(device: torch.device, precision: str = "auto") -> AbstractContextMa
     dtype = working_dtype(device, precision)
     # No cast cache: self-critical training uses a weight without gradients, then with, in one block.
     return nullcontext() if dtype == torch.float32 else torch.autocast(device.type, dtype, cache_enabled=False)
+
+
+if __name__ == "__main__":  # the runner asks in another process, since it must not touch CUDA itself
+    numbers = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+    print(
+        json.dumps([torch.version.cuda, [[torch.cuda.get_device_name(n), why_unusable(f"cuda:{n}")] for n in numbers]])
+    )

@@ -8,19 +8,21 @@ from bertcap.errors import InputError
 
 Content = dict[str, Any]
 FORMATS = {
-    "audit": 1,
+    "audit": 2,
     "augmented": 2,
     "candidates": 1,
-    "captioner": 2,
+    "captioner": 3,
     "checkpoint": 2,
     "corpus": 1,
-    "evaluation": 2,
-    "features": 3,
+    "evaluation": 3,
+    "features": 4,
     "grams": 1,
     "record": 2,
+    "seen": 1,
     "study": 2,
     "training": 2,
     "trial": 1,
+    "written": 1,
 }
 
 
@@ -29,9 +31,9 @@ class NewerFormat(InputError):
 
 
 def _record(record: Content) -> Content:
-    """Its hashes were taken by other rules, which `staleness` allows for."""
+    """In format 1, the hash of a stage's data covers every file of its folder."""
     for stage in record.get("stages", {"own": record}).values():
-        stage["first_release"] = True
+        stage["every_file"] = True
     return record
 
 
@@ -43,8 +45,20 @@ def _study(study: Content) -> Content:
     return study
 
 
+def _captioner(captioner: Content) -> Content:
+    """Up to format 2, every run cut sounds after 10 seconds unless it gave another length, or padded them."""
+    settings = captioner["features"].get("settings", {})
+    if settings.get("seconds") == 10 and not settings.get("pad"):
+        settings["seconds"] = None
+    return captioner
+
+
 # By kind and earlier version. In the other kinds, a file of an earlier version is a valid one of the present.
-MIGRATIONS: dict[tuple[str, int], Callable[[Content], Content]] = {("record", 1): _record, ("study", 1): _study}
+MIGRATIONS: dict[tuple[str, int], Callable[[Content], Content]] = {
+    ("captioner", 2): _captioner,
+    ("record", 1): _record,
+    ("study", 1): _study,
+}
 
 
 def check_format(version: object, kind: str, path: Path) -> int:

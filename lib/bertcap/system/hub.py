@@ -1,32 +1,33 @@
 """Pre-trained models by Hugging Face name or local folder. A cached model never touches the network."""
 
 import json
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
 
 from bertcap.errors import InputError, Unavailable, Unreachable
 from bertcap.system.download import ATTEMPTS, BUSY, back_off
 from bertcap.system.storage import digest, file_digest
 
 T = TypeVar("T")
-DESCRIPTION = [
-    "config.json",
-    "preprocessor_config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "vocab.txt",
-    "vocab.json",
-    "merges.txt",
-    "spiece.model",
-    "spm.model",
-    "sentencepiece.model",
-    "sentencepiece.bpe.model",
-    "tokenizer.model",
+Reads = Literal["text", "media"]
+REVISIONS = "BERTCAP_REVISIONS"  # set by the runner: {name: the revision that the study's earlier stages used}
+CONFIG = "config.json"
+READERS: dict[Reads, list[str]] = {  # a model needs one of these to read its input
+    "text": ["tokenizer.json", "vocab.txt", "vocab.json", "spiece.model", "spm.model", "sentencepiece.model",
+             "sentencepiece.bpe.model", "tokenizer.model"],
+    "media": ["preprocessor_config.json", "processor_config.json"],
+}  # fmt: skip
+DESCRIPTION = [*READERS["text"], *READERS["media"], "tokenizer_config.json", "special_tokens_map.json", "merges.txt"]
+WEIGHTS = [  # best first
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
 ]
-WEIGHTS = ["model.safetensors", "model.safetensors.index.json", "pytorch_model.bin"]  # best first
 # The short names redirect to these; resolving them here keeps one copy in the cache.
 OWNERS = {
     "bert-base-uncased": "google-bert",
@@ -44,98 +45,172 @@ def full_name(name: str) -> str:
     return f"{OWNERS[name]}/{name}" if name in OWNERS else name
 
 
-def _has(folder: Path, files: list[str]) -> bool:
-    """Whether it holds config.json and one of these files. An index of weights counts only with all its shards."""
+def weight_files(folder: Path) -> list[Path]:
+    """The best weights that are whole. An index counts only with all its shards."""
+    for path in (folder / name for name in WEIGHTS):
+        if path.is_file():
+            files = [folder / shard for shard in _shards(path)] if path.suffix == ".json" else [path]
+            if all(file.is_file() for file in files):
+                return files
+    return []
 
-    def whole(path: Path) -> bool:
-        return path.is_file() and (path.name != WEIGHTS[1] or all((folder / s).is_file() for s in _shards(path)))
 
-    return (folder / "config.json").is_file() and any(whole(folder / file) for file in files)
+def _shards(index: Path) -> list[str]:
+    return sorted(set(_read_json(index)["weight_map"].values()))
 
 
-def local_folder(name: str, *, weights: bool = True) -> Path | None:
-    """The model's folder, if it is on this machine."""
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error})") from None
+
+
+def _lacks(folder: Path, weights: bool, reads: Reads | None) -> str | None:
+    if not (folder / CONFIG).is_file():
+        return CONFIG
+    if reads and not any((folder / name).is_file() for name in READERS[reads]):
+        return "its tokenizer's files" if reads == "text" else READERS[reads][0]
+    if weights and not weight_files(folder):
+        return f"its weights ({WEIGHTS[0]}, or all their shards)"
+    return None
+
+
+def _pinned(name: str, revision: str | None) -> str | None:
+    return revision or json.loads(os.environ.get(REVISIONS, "{}")).get(name)
+
+
+def _snapshot(name: str, revision: str | None) -> Path | None:
+    """The model's folder in the cache, however much of it is there. A `revision` may be the start of a hash."""
+    from huggingface_hub import constants, try_to_load_from_cache
+    from huggingface_hub.file_download import repo_folder_name
+
+    try:
+        config = try_to_load_from_cache(full_name(name), CONFIG)
+    except ValueError:
+        raise Unavailable(f"{name!r} is neither a folder nor a Hugging Face model name") from None
+    if revision:
+        home = Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=full_name(name), repo_type="model"))
+        return next(home.glob(f"snapshots/{revision}*"), None)
+    return Path(config).parent if isinstance(config, str) else None
+
+
+def local_folder(
+    name: str, *, weights: bool = True, reads: Reads | None = None, revision: str | None = None
+) -> Path | None:
+    """The model's folder, if all that is needed of it is on this machine. Another program may have cached a part."""
     if Path(name).is_dir():
-        if not _has(Path(name), WEIGHTS if weights else DESCRIPTION[1:]):
-            raise Unavailable(f"the model folder {name} needs config.json, its tokenizer and {WEIGHTS[0]}")
+        if lacking := _lacks(Path(name), weights, reads):
+            raise Unavailable(f"the model folder {name} lacks {lacking}")
+        if revision and revision not in (folder_identity(Path(name)), _identity_in_features_3(Path(name))):
+            raise InputError(f"the model in {name} has changed since this run was trained; put it back, or train again")
         return Path(name)
     if name.startswith((".", "/", "~")) or name.count("/") > 1 or "\\" in name:
         raise Unavailable(f"the model folder {name} does not exist")
-    from huggingface_hub import try_to_load_from_cache
-
-    try:
-        config = try_to_load_from_cache(full_name(name), "config.json")
-    except ValueError:
-        raise Unavailable(f"{name!r} is neither a folder nor a Hugging Face model name") from None
-    if not isinstance(config, str):
-        return None
-    folder = Path(config).parent  # another program may have cached only a part
-    return folder if _has(folder, DESCRIPTION[1:]) and (_has(folder, WEIGHTS) or not weights) else None
+    folder = _snapshot(name, _pinned(name, revision))
+    return folder if folder and not _lacks(folder, weights, reads) else None
 
 
-def model_folder(name: str, *, weights: bool = True) -> Path:
-    """The model's folder, downloaded first if need be. Without `weights`: its sizes and tokenizer only."""
-    if folder := local_folder(name, weights=weights):
+def model_folder(name: str, *, weights: bool = True, reads: Reads | None = None, revision: str | None = None) -> Path:
+    """The model's folder, downloaded first if need be. Without `weights`, only its sizes and how it `reads`."""
+    if folder := local_folder(name, weights=weights, reads=reads, revision=revision):
         return folder
-    check_reachable(name, weights=weights)
-    for file in DESCRIPTION[1:]:
-        _fetch_if_there(name, file)
-    folder = _fetch(name, DESCRIPTION[0]).parent  # last, since a folder without it does not count as cached
-    if weights and not any(_fetch_weights(name, file) for file in WEIGHTS):
-        raise Unavailable(f"{name} has no PyTorch weights on Hugging Face")
+    commit = check_reachable(name, weights=weights, reads=reads, revision=revision)
+    for file in DESCRIPTION:
+        _fetch_if_there(name, file, commit)
+    folder = _fetch(name, CONFIG, commit).parent  # last, since a folder without it does not count as cached
+    for file in WEIGHTS:
+        if weights and not weight_files(folder) and (path := _fetch_if_there(name, file, commit)):
+            for shard in _shards(path) if path.suffix == ".json" else []:
+                _fetch(name, shard, commit)
+    if lacking := _lacks(folder, weights, reads):
+        raise Unavailable(f"{name} lacks {lacking} on Hugging Face")
     return folder
 
 
-def _fetch(name: str, file: str) -> Path:
+def _fetch(name: str, file: str, commit: str | None) -> Path:
     """Files are asked for by name, since a mirror of the hub may not list them."""
     from huggingface_hub import hf_hub_download
 
-    return Path(_asked(name, partial(hf_hub_download, full_name(name), file)))
+    return Path(_asked(name, partial(hf_hub_download, full_name(name), file, revision=commit)))
 
 
-def _fetch_if_there(name: str, file: str) -> Path | None:
+def _fetch_if_there(name: str, file: str, commit: str | None) -> Path | None:
     try:
-        return _fetch(name, file)
+        return _fetch(name, file, commit)
     except NotOnHub:
         return None
 
 
-def _fetch_weights(name: str, file: str) -> bool:
-    path = _fetch_if_there(name, file)
-    if path and file == WEIGHTS[1]:
-        for shard in _shards(path):
-            _fetch(name, shard)
-    return path is not None
-
-
-def _shards(index: Path) -> list[str]:
-    return sorted(set(json.loads(index.read_text(encoding="utf-8"))["weight_map"].values()))
-
-
-def check_reachable(name: str, *, weights: bool = True) -> None:
-    """Raise unless the model is here or could be downloaded. Downloads nothing."""
-    if local_folder(name, weights=weights):
-        return
+def check_reachable(
+    name: str, *, weights: bool = True, reads: Reads | None = None, revision: str | None = None
+) -> str | None:
+    """Raise unless the model is here or could be downloaded. Returns the commit to fetch, if that is not the newest."""
+    if local_folder(name, weights=weights, reads=reads, revision=revision):
+        return None
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
-    _asked(name, lambda: get_hf_file_metadata(hf_hub_url(full_name(name), "config.json"), timeout=5))
+    def commit(wanted: str | None) -> str:
+        url = hf_hub_url(full_name(name), CONFIG, revision=wanted)
+        return _asked(name, partial(get_hf_file_metadata, url, timeout=5)).commit_hash or ""
+
+    revision = _pinned(name, revision)
+    try:
+        newest = commit(None)
+    except Unavailable as error:
+        if cached := _snapshot(name, revision):
+            raise type(error)(
+                f"the cached copy of {name} lacks {_lacks(cached, weights, reads)}, and {error}"
+            ) from None
+        raise
+    if not revision or newest.startswith(revision):
+        return None
+    with suppress(NotOnHub):
+        if (found := commit(revision)).startswith(revision):
+            return found
+    raise InputError(
+        f"this run was made with revision {revision} of {name}, which is neither cached nor on Hugging Face any more; "
+        "another revision would change its results, so train it again (--force)"
+    )
+
+
+def model_config(name: str) -> dict[str, Any]:
+    """The model's config.json. Stores nothing."""
+    if folder := local_folder(name, weights=False):
+        return _read_json(folder / CONFIG)
+    from huggingface_hub import get_session, hf_hub_url
+    from huggingface_hub.utils import build_hf_headers
+
+    get = partial(get_session().get, hf_hub_url(full_name(name), CONFIG), headers=build_hf_headers())
+    return _asked(name, lambda: get(follow_redirects=True, timeout=10).raise_for_status().json())
+
+
+def model_type(name: str, config: dict[str, Any]) -> str:
+    """Early BERT checkpoints do not state theirs."""
+    if "model_type" not in config and "type_vocab_size" not in config:
+        raise InputError(f"the {CONFIG} of {name} has no model_type, so its kind of model is not known")
+    return config.get("model_type", "bert")
 
 
 def check_masked_lm(name: str) -> None:
-    """Raise unless the model's config.json names a kind that can fill in a word. Stores nothing."""
-    if folder := local_folder(name, weights=False):
-        config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
-    else:
-        from huggingface_hub import get_session, hf_hub_url
-        from huggingface_hub.utils import build_hf_headers
-
-        get = partial(get_session().get, hf_hub_url(full_name(name), "config.json"), headers=build_hf_headers())
-        config = _asked(name, lambda: get(follow_redirects=True, timeout=10).raise_for_status().json())
-    if (kind := config.get("model_type", "bert")) not in ("bert", "distilbert", "roberta"):  # spares a slow import
+    """Raise unless the model is of a kind that can fill in a word."""
+    if (kind := model_type(name, model_config(name))) not in ("bert", "distilbert", "roberta"):  # spares a slow import
         from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
         if kind not in MODEL_FOR_MASKED_LM_MAPPING_NAMES:
             raise InputError(f"{name} is a {kind} model, and augment.model must be a masked language model like BERT")
+
+
+def decoder_config(name: str, sizes: tuple[int | None, int | None]) -> dict[str, Any]:
+    """The config.json of a model that can become a decoder. It must have these layers and this width, where given."""
+    config = model_config(name)
+    kind = model_type(name, config)
+    if kind not in ("bert", "roberta") or config.get("hidden_act", "gelu") != "gelu":
+        raise InputError(f"{name} is a {kind} model; a decoder must be a BERT or a RoBERTa, with GELU")
+    own = config["num_hidden_layers"], config["hidden_size"]
+    if (wanted := (sizes[0] or own[0], sizes[1] or own[1])) != own:
+        raise InputError(f"{name} does not have {wanted[0]} layers of width {wanted[1]}")
+    return config | {"model_type": kind}
 
 
 def _asked(name: str, call: Callable[[], T], attempt: int = 1) -> T:
@@ -148,6 +223,9 @@ def _asked(name: str, call: Callable[[], T], attempt: int = 1) -> T:
         if response is None or status not in BUSY or attempt == ATTEMPTS:
             cause = f"HTTP {status}" if status else getattr(error, "strerror", None) or type(error).__name__
             failed = f"{name} could not be fetched from Hugging Face ({cause})"
+            if response is not None and response.headers.get("X-Error-Code") == "GatedRepo":
+                advice = "accept its terms on its page there, and log in with `hf auth login`"
+                raise Unavailable(f"{name} is a gated model; {advice}") from None
             if status in (401, 403, 404):
                 refusal = NotOnHub if status == 404 else Unavailable
                 raise refusal(f"{failed}; check the name, or give a folder") from None
@@ -157,7 +235,13 @@ def _asked(name: str, call: Callable[[], T], attempt: int = 1) -> T:
 
 
 def folder_identity(folder: Path) -> str:
-    """A name that changes with the model: its revision, or for a local folder a hash of its files."""
+    """A name that changes with the model: its revision, or for a local folder a hash of the files that are read."""
     if folder.parent.name == "snapshots":
         return folder.name[:16]
+    files = [*(folder / name for name in (CONFIG, *DESCRIPTION)), *weight_files(folder)]
+    return digest([(path.name, file_digest(path)) for path in sorted(files) if path.is_file()])
+
+
+def _identity_in_features_3(folder: Path) -> str:
+    """Up to that format, every file of a local folder counted."""
     return digest([(path.name, file_digest(path)) for path in sorted(folder.iterdir()) if path.is_file()])

@@ -20,6 +20,10 @@ TRUNK = "trunk.safetensors"  # CNN10's weights, beside the features, the models 
 CNN10_SOURCES = ("panns", "tagging")  # what stored features call their source, if they come through CNN10
 
 
+class Damaged(InputError):
+    """The file is cut short, or is not what its name says."""
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` if, and only if, the block succeeds."""
@@ -60,10 +64,18 @@ def read_json(path: Path, kind: str) -> dict[str, Any]:
     except FileNotFoundError:
         raise InputError(f"{path} does not exist") from None
     except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{path} is damaged ({error}); run the study again to rebuild it") from None
+        raise Damaged(f"{path} is damaged ({error}); run the study again to rebuild it") from None
     if not isinstance(content, dict) or content.pop("kind", None) != kind:
         raise InputError(f"{path} is not a bertcap {kind} file")
     return migrated(content, kind, content.pop("format", None), path)
+
+
+def read_json_if_whole(path: Path, kind: str) -> dict[str, Any] | None:
+    """None for a file that is absent or damaged, which the caller then does without, or writes anew."""
+    try:
+        return read_json(path, kind) if path.exists() else None
+    except Damaged:
+        return None
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:

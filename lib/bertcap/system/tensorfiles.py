@@ -12,13 +12,9 @@ from torch import Tensor, nn
 
 from bertcap.errors import InputError
 from bertcap.system.formats import FORMATS, check_format
-from bertcap.system.storage import replacing
+from bertcap.system.storage import Damaged, replacing
 
 Tensors = dict[str, Tensor]
-
-
-class Damaged(InputError):
-    """The file is cut short, or is not what its name says."""
 
 
 def save_tensors(path: Path, groups: dict[str, Tensors], notes: dict[str, Any] | None = None) -> None:

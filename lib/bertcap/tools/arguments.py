@@ -36,6 +36,7 @@ def verb_parser(verb: str, program: str) -> argparse.ArgumentParser:
         add("paths", type=Path, nargs="+", metavar="path", help="files, or folders of them")
     if verb in ("score", "compare"):
         add("--tokenizer", default="bertcap", help="bertcap, or ptb for the official one, in Java (bertcap)")
+        add("--prediction-columns", metavar="ROLE=NAME,...", help="of the predictions, such as id=question_id")
         add("--subset", action="store_true", help="use only the references of the items that have a prediction")
     else:
         add("--to", type=Path, required=verb == "augment", metavar="FILE", help="a .csv or .json file to write")

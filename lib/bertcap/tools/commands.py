@@ -17,6 +17,7 @@ import bertcap
 from bertcap.config.plain_yaml import parse_yaml
 from bertcap.data.export import FORMATS
 from bertcap.errors import InputError
+from bertcap.tools.systems import as_table
 
 Result = tuple[Any, str]  # for --json, and in words
 
@@ -45,18 +46,28 @@ def _pairs(texts: list[str], option: str) -> list[tuple[str, str]]:
     return [(key.strip(), value) for key, _, value in (text.partition("=") for text in texts)]
 
 
-def _read(path: Path, columns: str | None) -> pd.DataFrame:
-    pairs = _pairs(columns.split(",") if columns else [], "--columns")
-    named: dict[str, Any] = {**dict(pairs), "caption": [name for role, name in pairs if role == "caption"]}
-    table = bertcap.read_captions(path, named)
-    _note(f"{path.name}: {table.attrs['reading']}")
+def _columns(text: str | None, option: str) -> dict[str, Any] | None:
+    if not text:
+        return None
+    pairs = _pairs(text.split(","), option)
+    return {**dict(pairs), "caption": [name for role, name in pairs if role == "caption"]}
+
+
+def _noted(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    if reading := table.attrs.get("reading"):
+        _note(f"{path.name}: {reading}")
     return table
+
+
+def _references(given: Namespace) -> pd.DataFrame:
+    return _noted(as_table(given.references, _columns(given.columns, "--columns")), given.references)
 
 
 def _score(given: Namespace) -> Result:
     options = {"metrics": given.metrics.split(",")} if given.metrics else {}
-    references = _read(given.references, given.columns)
-    scores = bertcap.score(given.predictions, references, tokenizer=given.tokenizer, subset=given.subset, **options)
+    references, columns = _references(given), _columns(given.prediction_columns, "--prediction-columns")
+    predictions = _noted(as_table(given.predictions, columns, predicted=True), given.predictions)
+    scores = bertcap.score(predictions, references, tokenizer=given.tokenizer, subset=given.subset, **options)
     corpus = {name: None if math.isnan(value) else value for name, value in scores.corpus.items()}
     lines = [
         f"{name:<8} " + (f"n/a: {scores.unavailable[name]}" if x is None else f"{x:6.1f}") for name, x in corpus.items()
@@ -67,10 +78,17 @@ def _score(given: Namespace) -> Result:
 
 def _compare(given: Namespace) -> Result:
     a, b = ([side] if Path(side).exists() else side.split("+") for side in (given.a, given.b))
-    if not given.references and (given.columns or given.subset or given.tokenizer != "bertcap"):
-        raise InputError("--columns, --subset and --tokenizer need --references; without, recorded scores are compared")
-    references = given.references and _read(given.references, given.columns)
-    found = bertcap.compare(a, b, references, metric=given.metric, tokenizer=given.tokenizer, subset=given.subset)
+    if given.columns and not given.references:
+        raise InputError("--columns names the columns of --references")
+    found = bertcap.compare(
+        a,
+        b,
+        _references(given) if given.references else None,
+        metric=given.metric,
+        tokenizer=given.tokenizer,
+        subset=given.subset,
+        prediction_columns=_columns(given.prediction_columns, "--prediction-columns"),
+    )
     return asdict(found) | {"seeds_counted": found.seeds_counted}, str(found)
 
 
@@ -89,7 +107,7 @@ def _augment(given: Namespace) -> Result:
     known = inspect.signature(bertcap.augment).parameters.keys() - {"captions", "method", "seed"}
     if unknown := settings.keys() - known:
         raise InputError(f"--set {min(unknown)}: the settings are {', '.join(sorted(known))}")
-    table = _read(given.table, given.columns)
+    table = _noted(bertcap.read_captions(given.table, _columns(given.columns, "--columns")), given.table)
     chosen = _format(given, "karpathy" if "split" in table else "coco")  # COCO's layout has no place for splits
     train = table.loc[table["split"] == "train", "caption"] if "split" in table else table["caption"]
     if "split" not in table:
@@ -115,7 +133,7 @@ def _caption(given: Namespace) -> Result:
         _note(f"Left out: {problem}")
     done = table.loc[table["problem"] == "", ["file", "caption"]]
     if done.empty:
-        raise InputError("none of the files could be read")
+        raise InputError("none of the files could be captioned")
     if not chosen:
         return table.to_dict("records"), "\n".join(done["file"] + "\t" + done["caption"])
     bertcap.export_captions(done.rename(columns={"file": "id"}), given.to, chosen)

@@ -2,24 +2,31 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from bertcap.analysis.intervals import paired_difference, unpaired_difference
+from bertcap.analysis.arms import Arm
+from bertcap.analysis.claims import pooled_variance
+from bertcap.analysis.intervals import Difference, paired_difference, unpaired_difference
 from bertcap.analysis.results import Results
-from bertcap.data.captions import read_captions
+from bertcap.config.limits import FEWEST_SEEDS
+from bertcap.config.schema import Claim
+from bertcap.data.columns import NoSuchColumns
 from bertcap.errors import InputError, listing
 from bertcap.metrics.scores import Scorer
 from bertcap.system.storage import RUN_SCORES, read_json
-from bertcap.tools.systems import Given, as_candidates, is_run, joined
+from bertcap.tools.systems import Given, Naming, as_table, is_run, joined
 
 ITEM_MEANS = ("CIDEr", "ROUGE-L", "SPICE", "SPIDEr")  # BLEU and METEOR are not means over items
 Side: TypeAlias = Given | Sequence[Given]
+Studies: TypeAlias = Callable[[Path], Results]
 
 
 @dataclass(frozen=True)
@@ -33,22 +40,39 @@ class Comparison:
     interval: tuple[float, float]
     p_value: float
     items: int
-    seeds: tuple[int, int]  # of a and of b
+    seeds: tuple[int, int]  # the runs of a and of b
+    fixed: tuple[bool, bool]  # whether a side is one output, of which no other seed is known
 
     @property
     def seeds_counted(self) -> bool:
         """Whether the interval allows for other seeds on both sides."""
-        return min(self.seeds) > 1
+        return not any(self.fixed)
 
     def __str__(self) -> str:
-        single = " and ".join(name for name, count in zip("AB", self.seeds, strict=True) if count == 1)
-        allows = f", but not for other seeds of {single}" if single else " and for other seeds"
         low, high = self.interval
+        if all(self.fixed):
+            scope = "This compares two outputs, not two methods: the interval allows for other test items alone."
+        elif any(self.fixed):
+            side = "AB"[self.fixed.index(True)]
+            scope = f"{side} is one output, not a method: the interval does not allow for other seeds of {side}."
+        else:
+            scope = "The interval allows for other test items and for other seeds."
         return (
             f"{self.metric} on {self.items:,} items: A {self.a:.1f}, B {self.b:.1f}. "
-            f"A − B is {self.mean:+.1f} (95% interval {low:+.1f} to {high:+.1f}, p = {self.p_value:.2g}).\n"
-            f"Runs: {self.seeds[0]} of A and {self.seeds[1]} of B. The interval allows for other test items{allows}."
+            f"A - B is {self.mean:+.1f} (95% interval {low:+.1f} to {high:+.1f}, p = {self.p_value:.2g}).\n"
+            f"Runs: {self.seeds[0]} of A and {self.seeds[1]} of B. {scope}"
         )
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """One set of predictions. A study's run also knows its arm, whose other seeds show how much a seed matters."""
+
+    given: Given
+    study: Results | None = None
+    arm: Arm | None = None
+    seed: int | None = None
+    whole_arm: bool = False  # it was asked for by its arm's name
 
 
 def compare(
@@ -59,58 +83,144 @@ def compare(
     metric: str = "CIDEr",
     tokenizer: str = "bertcap",
     subset: bool = False,
+    columns: Naming = None,
+    prediction_columns: Naming = None,
 ) -> Comparison:
     """How much better `a` scores than `b` on the same items.
 
     A side is one system in any form that `score` takes; a list of them, one for each seed; or an arm of a study,
     written `results/flickr8k:bert`. Without `references`, both must be runs or arms, whose recorded scores are used.
-    Sides with equally many runs are paired in order. With `subset`, only the items that all of them caption count.
+    Two arms of one study are compared as its report compares them. Other sides with equally many runs are paired in
+    order. With `subset`, only the items that all of them caption count.
     """
     if metric not in ITEM_MEANS:
         raise InputError(f"compare takes a metric that is a mean over items ({', '.join(ITEM_MEANS)}), not {metric!r}")
-    first, second = _systems(a), _systems(b)
+    if references is None and (columns or prediction_columns or subset or tokenizer != "bertcap"):
+        raise InputError("without references, recorded scores are compared, and no columns, subset or tokenizer apply")
+    studies = cache(Results)
+    first, second = _on_shared_seeds(_systems(a, studies), _systems(b, studies))
     every = [*first, *second]
-    scores = _recorded(every, metric) if references is None else _scored(every, references, metric, tokenizer, subset)
-    ours, theirs = scores[: len(first)], scores[len(first) :]
+    if references is None:
+        scores = _recorded(every, metric)
+    else:
+        tables = _predictions(every, prediction_columns)
+        scores = _scored(tables, as_table(references, columns), metric, tokenizer, subset)
     if scores.shape[1] < 2:
         raise InputError("an interval needs at least two items")
-    found = paired_difference(ours - theirs) if len(ours) == len(theirs) > 1 else unpaired_difference(ours, theirs)
+    ours, theirs = scores[: len(first)], scores[len(first) :]
+    _check_distinct(first, second, ours, theirs)
+    found, fixed = _difference(first, second, ours, theirs, metric)
     levels, sizes = (float(ours.mean()), float(theirs.mean())), (len(ours), len(theirs))
-    return Comparison(metric, *levels, found.mean, found.interval, found.p_value(), scores.shape[1], sizes)
+    return Comparison(metric, *levels, found.mean, found.interval, found.p_value(), scores.shape[1], sizes, fixed)
 
 
-def _systems(side: Any) -> list[Given]:
+def _systems(side: Any, studies: Studies) -> list[System]:
     if isinstance(side, list | tuple):
         if not side:
             raise InputError("a side needs at least one system")
-        coco_results = (
-            isinstance(side[0], Mapping) and "caption" in side[0] and bool(side[0].keys() & {"image_id", "id"})
-        )
-        return [list(side)] if coco_results else [system for entry in side for system in _systems(entry)]
+        if _lists_captions(side):
+            return [System(list(side))]
+        return [system for entry in side for system in _systems(entry, studies)]
     if not isinstance(side, str | os.PathLike):
-        return [side]
+        return [System(side)]
     folder, _, name = str(side).rpartition(":")
-    if not folder or not Path(folder, "study.json").exists():
-        return [side]
-    results = Results(Path(folder))
-    arms = [arm for arm in results.all_arms if name in (arm.name, f"{arm.modality}-{arm.name}") and arm.runs]
+    if folder and Path(folder, "study.json").exists():
+        return _arm_runs(studies(Path(folder).resolve()), name)
+    run = Path(side).resolve()
+    if is_run(run) and (run.parent.parent / "study.json").exists():
+        study = studies(run.parent.parent)
+        for arm in study.all_arms:
+            for seed in arm.runs:
+                if study.run_names[arm.modality, arm.name, seed] == run.name:
+                    return [System(run, study, arm, seed)]
+    return [System(run if is_run(run) else side)]
+
+
+def _lists_captions(side: Sequence[Any]) -> bool:
+    """Whether it is one system's captions, as COCO results or one item at a time, and not a list of systems."""
+    if not isinstance(side[0], Mapping):
+        return False
+    return len(side[0]) == 1 or ("caption" in side[0] and bool(side[0].keys() & {"image_id", "id"}))
+
+
+def _arm_runs(study: Results, name: str) -> list[System]:
+    ran = [arm for arm in study.all_arms if arm.runs]
+    arms = [arm for arm in ran if name in (arm.name, f"{arm.modality}-{arm.name}")]
     if len(arms) != 1:
-        known = [f"{arm.modality}-" * (len(results.parts) > 1) + arm.name for arm in results.all_arms if arm.runs]
-        raise InputError(f"{name!r} is not one of the arms in {folder}: {listing(known, 40)}")
-    return [
-        Path(folder, "runs", results.run_names[arms[0].modality, arms[0].name, seed]) for seed in sorted(arms[0].runs)
-    ]
+        known = [f"{arm.modality}-{arm.name}" if len(study.parts) > 1 else arm.name for arm in ran]
+        raise InputError(f"{name!r} is not one of the arms in {study.folder}: {listing(known, 40)}")
+    (arm,) = arms
+    folders = {seed: study.folder / "runs" / study.run_names[arm.modality, arm.name, seed] for seed in sorted(arm.runs)}
+    return [System(folder, study, arm, seed, whole_arm=True) for seed, folder in folders.items()]
 
 
-def _recorded(systems: list[Given], metric: str) -> np.ndarray:
+def _arm_of(side: list[System]) -> Arm | None:
+    return side[0].arm if all(system.arm is side[0].arm for system in side) else None
+
+
+def _two_arms_of_a_study(first: list[System], second: list[System]) -> bool:
+    ours, theirs = _arm_of(first), _arm_of(second)
+    return bool(ours and theirs) and ours is not theirs and first[0].study is second[0].study
+
+
+def _on_shared_seeds(first: list[System], second: list[System]) -> tuple[list[System], list[System]]:
+    """The runs of two arms of a study are paired by seed. Whole arms leave out the seeds that only one of them has."""
+    if not _two_arms_of_a_study(first, second):
+        return first, second
+    shared = {system.seed for system in first} & {system.seed for system in second}
+    if len(shared) >= FEWEST_SEEDS and all(system.whole_arm for system in first + second):
+        first, second = ([system for system in side if system.seed in shared] for side in (first, second))
+    first, second = (sorted(side, key=lambda system: system.seed or 0) for side in (first, second))
+    return first, second
+
+
+def _check_distinct(first: list[System], second: list[System], ours: np.ndarray, theirs: np.ndarray) -> None:
+    """A run that counted twice would pass for a seed that changes nothing."""
+    runs = [str(system.given) for system in first + second if is_run(system.given)]
+    if twice := [run for run in runs if runs.count(run) > 1]:
+        raise InputError(f"the run {twice[0]} stands more than once")
+    for name, side, scores in (("A", first, ours), ("B", second, theirs)):
+        if not _arm_of(side) and len(np.unique(scores, axis=0)) < len(scores):
+            raise InputError(f"{name} lists the same predictions more than once; give each seed's once")
+
+
+def _difference(
+    first: list[System], second: list[System], ours: np.ndarray, theirs: np.ndarray, metric: str
+) -> tuple[Difference, tuple[bool, bool]]:
+    """The difference, and which sides had to be taken as fixed."""
+    peers = _arm_scores(first, metric), _arm_scores(second, metric)
+    one_study = _arm_of(first) and _arm_of(second) and first[0].study is second[0].study
+    if one_study:
+        paired = len(ours) >= FEWEST_SEEDS and [s.seed for s in first] == [s.seed for s in second]
+    else:
+        paired = len(ours) == len(theirs) > 1
+    if not paired:
+        fixed = len(ours) == 1 and peers[0] is None, len(theirs) == 1 and peers[1] is None
+        return unpaired_difference(ours, theirs, peers), fixed
+    pooled, study, arms = None, first[0].study, [arm for arm in (_arm_of(first), _arm_of(second)) if arm]
+    if one_study and study and ours.shape[1] == len(arms[0].first["ids"]):
+        claim = Claim(says="", arm=("a",), over=("b",))
+        pooled = pooled_variance(arms, study.arms(arms[0].modality), claim, metric)
+    return paired_difference(ours - theirs, pooled), (False, False)
+
+
+def _arm_scores(side: list[System], metric: str) -> np.ndarray | None:
+    """(seeds, items): the recorded scores of all the runs of the side's arm, if it has several."""
+    arm = _arm_of(side)
+    if not arm or len(arm.runs) < 2 or any(metric not in final["items"] for final in arm.phases()):
+        return None
+    return np.array([final["items"][metric] for final in arm.phases()])
+
+
+def _recorded(systems: list[System], metric: str) -> np.ndarray:
     rows, signatures = [], set()
-    for system in systems:
-        if not isinstance(system, str | os.PathLike) or not is_run(system):
-            raise InputError(f"{system!r:.80} is neither a run nor an arm, so it needs references")
-        run = read_json(Path(system, RUN_SCORES), "evaluation")
+    for given in (system.given for system in systems):
+        if not isinstance(given, Path) or not is_run(given):
+            raise InputError(f"{given!r:.80} is neither a run nor an arm, so it needs references")
+        run = read_json(given / RUN_SCORES, "evaluation")
         final = list(run["phases"].values())[-1]
         if metric not in final["items"]:
-            raise InputError(f"{system} has no recorded {metric}; give the references")
+            raise InputError(f"{given} has no recorded {metric}; give the references")
         rows.append(pd.Series(final["items"][metric], run["ids"]).sort_index())
         signatures.add("|".join(part for part in final["signature"].split("|") if not part.startswith("empty")))
     if len(signatures) > 1:
@@ -118,10 +228,25 @@ def _recorded(systems: list[Given], metric: str) -> np.ndarray:
     return np.array(rows)
 
 
-def _scored(systems: list[Given], references: Given, metric: str, tokenizer: str, subset: bool) -> np.ndarray:
-    if isinstance(references, str | os.PathLike):
-        references = read_captions(references)  # once for all systems
-    pairs = [joined(as_candidates(system), references, subset) for system in systems]
+def _predictions(systems: list[System], columns: Naming) -> list[pd.DataFrame]:
+    """`columns` are those of the files that have them, since the two sides may come from different programs."""
+    tables, named = [], False
+    for given in (system.given for system in systems):
+        if columns and isinstance(given, str | os.PathLike) and not is_run(given):
+            with suppress(NoSuchColumns):
+                tables.append(as_table(given, columns, predicted=True))
+                named = True
+                continue
+        tables.append(as_table(given, predicted=True))
+    if columns and not named:
+        raise InputError(f"none of the predictions' files has the columns {listing(columns.values())}")
+    return tables
+
+
+def _scored(
+    predictions: list[pd.DataFrame], references: pd.DataFrame, metric: str, tokenizer: str, subset: bool
+) -> np.ndarray:
+    pairs = [joined(table, references, subset) for table in predictions]
     captions, truth = [found for found, _ in pairs], pairs[0][1]
     if subset:
         captions = _on_shared_items(captions)

@@ -1,36 +1,53 @@
 """Predictions and references in the forms that people have them, and joining the two by their ids."""
 
 import os
-from collections.abc import Mapping
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
 
-from bertcap.data.captions import read_captions
+from bertcap.config.settings import Columns, checked
+from bertcap.data.captions import caption_rows, captions_in, other_splits
 from bertcap.data.corpus import captions_by_item
 from bertcap.data.matching import match_names
+from bertcap.data.withheld import restored
 from bertcap.errors import InputError, listing
 from bertcap.system.storage import RUN_SCORES
 from bertcap.trained.runs import run_captions
 
-Given: TypeAlias = Mapping[Any, Any] | pd.DataFrame | list[dict[str, Any]] | str | os.PathLike[str]
+Given: TypeAlias = Mapping[Any, Any] | pd.DataFrame | list[Any] | str | os.PathLike[str]
+Naming: TypeAlias = Mapping[str, Any] | None  # a table's columns, by their role
+SPECIAL_TOKEN = re.compile(r"<\|\w+\|>|</?(?:s|start|end|sos|eos|bos|soc|eoc|pad)>|\[(?:CLS|SEP|PAD)\]", re.IGNORECASE)
 
 
 def is_run(given: object) -> bool:
     return isinstance(given, str | os.PathLike) and Path(given, RUN_SCORES).is_file()
 
 
-def _table(given: object, side: str) -> pd.DataFrame:
-    if isinstance(given, str | os.PathLike):
-        predicted = side == "candidates"
-        return (
-            run_captions(given, "predictions")
-            if predicted and is_run(given)
-            else read_captions(given, predictions=predicted)
-        )
+def as_table(given: Given, columns: Naming = None, *, predicted: bool = False) -> pd.DataFrame:
+    """One row for each caption, with the columns id and caption."""
+    side = "candidates" if predicted else "references"
+    if isinstance(given, str | os.PathLike) and not is_run(given):
+        return caption_rows(Path(given), checked(Columns, **columns or {}), predicted, scoring=True)
+    if columns:
+        raise InputError(f"columns can be named only for a file, and these {side} are not one")
+    if isinstance(given, str | os.PathLike) and predicted:
+        return run_captions(given, "predictions")
     if isinstance(given, list) and given and all(isinstance(entry, Mapping) for entry in given):
+        one_item_each = all(len(entry) == 1 for entry in given)
+        if one_item_each:
+            return _from_pairs([pair for entry in given for pair in entry.items()], predicted)
         given = pd.DataFrame(given, dtype=object)
+    elif isinstance(given, list) and given:
+        table = _from_pairs([(str(number), value) for number, value in enumerate(given, 1)], predicted)
+        table.attrs["by_row"] = True
+        return table
+    if isinstance(given, Mapping) and given:
+        return _from_pairs(list(given.items()), predicted)
     if isinstance(given, pd.DataFrame):
         table = given.assign(id=given["image_id"]) if "image_id" in given else given  # COCO's own ids number captions
         if {"id", "caption"} <= set(table.columns):
@@ -38,33 +55,78 @@ def _table(given: object, side: str) -> pd.DataFrame:
     raise InputError(f"{side} must be a mapping from ids, a caption file, a table with id and caption, or COCO results")
 
 
-def as_candidates(given: Given) -> Mapping[Any, str]:
-    if isinstance(given, Mapping):
-        return given
-    table = _table(given, "candidates")
-    if len(twice := table.loc[table["id"].duplicated(), "id"].unique()):
-        raise InputError(f"these items have more than one candidate: {listing(twice.tolist())}; are the sides swapped?")
-    return dict(zip(table["id"].tolist(), table["caption"].tolist(), strict=True))
+def _from_pairs(pairs: list[tuple[Any, Any]], predicted: bool) -> pd.DataFrame:
+    """Each value is a caption, an object with a caption, or a list of those."""
+    rows = []
+    for item, value in pairs:
+        where = f"the candidate for {item!r}" if predicted else f"the references of {item!r}"
+        if isinstance(value, str) and not predicted:
+            raise InputError(f"{where} must be a list of texts")
+        several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+        for entry in (list(value) or [""]) if several else [value]:
+            text = next(captions_in(dict(entry), where), "") if isinstance(entry, Mapping) else entry
+            rows.append((item, text))
+    return pd.DataFrame(rows, columns=["id", "caption"], dtype=object)
 
 
-def joined(candidates: Mapping[Any, str], references: Given, subset: bool) -> tuple[dict[Any, str], Mapping[Any, Any]]:
-    """Both under the references' ids, which the candidates may give in another type, or as file names.
+def joined(predictions: pd.DataFrame, references: pd.DataFrame, subset: bool) -> tuple[dict[Any, str], dict[Any, Any]]:
+    """Both under the references' ids, which the predictions may give in another type, or as file names.
 
-    Where a table has splits, candidates for one of them are scored on that one. With `subset`, on any part.
+    Where the references have splits, predictions for one of them are scored on that one. With `subset`, on any part.
     """
-    table = None if isinstance(references, Mapping) else _table(references, "references")
-    truth = references if isinstance(references, Mapping) else captions_by_item(table)
-    own = {str(item): item for item in truth}
-    ids = {item: item for item in candidates}
-    if not ids.keys() <= truth.keys() and len(own) == len(truth) and len(set(map(str, ids))) == len(ids):
-        files = table if table is not None and "file" in table else pd.DataFrame({"id": list(own), "file": list(own)})
-        found = match_names(list(map(str, ids)), files.astype({"id": str, "file": str}))
-        ids = {item: own[found[str(item)]] if str(item) in found else item for item in ids}
+    if len(twice := predictions.loc[predictions["id"].duplicated(), "id"].unique()):
+        raise InputError(f"these items have more than one candidate: {listing(twice.tolist())}; are the sides swapped?")
+    candidates = dict(zip(predictions["id"].tolist(), predictions["caption"].tolist(), strict=True))
+    candidates = restored(candidates, _human_captions(references))
+    _warn_of_special_tokens(candidates)
+    truth = captions_by_item(references)
+    if predictions.attrs.get("by_row") or references.attrs.get("by_row"):
+        ids = _ids_by_row(list(candidates), references)
+    else:
+        ids = _ids_by_name(list(candidates), references)
     wanted = set(ids.values())
-    if table is not None and "split" in table and not subset:
-        splits = table.loc[table["id"].isin(wanted), "split"].unique()
+    if "split" in references and not subset:
+        splits = references.loc[references["id"].isin(wanted), "split"].unique()
         if len(splits) == 1:
-            truth = captions_by_item(table, splits[0])
+            truth = captions_by_item(references[references["split"] == splits[0]])
     elif subset and wanted & truth.keys():
         truth = {item: texts for item, texts in truth.items() if item in wanted}
     return {ids[item]: text for item, text in candidates.items()}, truth
+
+
+def _human_captions(references: pd.DataFrame) -> Iterator[str]:
+    yield from references["caption"]
+    if path := references.attrs.get("path"):
+        yield from other_splits(Path(path))
+
+
+def _ids_by_row(names: list[Any], references: pd.DataFrame) -> dict[Any, Any]:
+    items = references["id"].unique().tolist()
+    if len(items) != len(names):
+        raise InputError(
+            f"without ids on both sides, captions are joined by row, but there are {len(names):,} predictions "
+            f"and references for {len(items):,} items"
+        )
+    return dict(zip(names, items, strict=True))
+
+
+def _ids_by_name(names: list[Any], references: pd.DataFrame) -> dict[Any, Any]:
+    items = dict.fromkeys(references["id"].tolist())
+    by_text = {str(item): item for item in items}
+    ambiguous = len(by_text) < len(items) or len(set(map(str, names))) < len(names)  # such as 7 beside "7"
+    if ambiguous or items.keys() >= set(names):
+        return {name: name for name in names}
+    files = references if "file" in references else references.assign(file=references["id"])
+    found = match_names(list(map(str, names)), files[["id", "file"]].map(str))
+    return {name: by_text[found[str(name)]] if str(name) in found else name for name in names}
+
+
+def _warn_of_special_tokens(candidates: dict[Any, str]) -> None:
+    """They are scored as words, as the COCO scorer would score them."""
+    found = [set(SPECIAL_TOKEN.findall(text)) for text in candidates.values() if isinstance(text, str)]
+    if tokens := Counter(token for own in found for token in sorted(own)):
+        warnings.warn(
+            f"{sum(map(bool, found)):,} of {len(candidates):,} predictions hold {listing(tokens)}, which count as "
+            "words and lower the scores; take them out if they are your model's markers",
+            stacklevel=4,
+        )

@@ -12,11 +12,11 @@ import torch
 
 from bertcap.config.settings import AudioFeatures, ImageFeatures, Train
 from bertcap.data.files import SUFFIXES, files_under
-from bertcap.data.media import read_image, read_samples
+from bertcap.data.media import check_audible, read_image
 from bertcap.data.scaling import load_scale
 from bertcap.errors import InputError
 from bertcap.features.backbones import feature_settings
-from bertcap.features.images import ImageEncoder
+from bertcap.features.images import ImageEncoder, recorded_normalisation
 from bertcap.features.sound_backbone import SoundBackbone
 from bertcap.features.sounds import SoundEncoder, cnn10_role, load_trunk
 from bertcap.metrics.consensus import GramWeights
@@ -66,7 +66,7 @@ class TrainedCaptioner:
                 size_from(described["size"]),
                 described["vocab_size"],
                 described["feature_size"],
-                max_length=max(self.settings.max_length, self.settings.max_words + 1),
+                max_length=self.settings.positions,
                 trunk=CNN10(self.features["settings"]["channels"]) if fine_tuned else None,
                 shape=BertShape(**described["shape"]) if "shape" in described else None,
             )
@@ -86,21 +86,24 @@ class TrainedCaptioner:
             raise InputError(
                 "this run was trained on ready vectors; make those of new files, and call caption_features"
             )
-        values = feature_settings(self.features, self.folder)
+        values, revision = feature_settings(self.features, self.folder), self.features.get("revision")
         if self.modality == "image":
-            return ImageEncoder(ImageFeatures(**values), self.device)
+            normalisation = recorded_normalisation(self.features, values["backbone"])
+            return ImageEncoder(ImageFeatures(**values), self.device, revision, normalisation)
         settings = AudioFeatures(**values)
         if settings.backbone:
-            return SoundBackbone(settings, self.device)
+            return SoundBackbone(settings, self.device, revision)
         return SoundEncoder(settings, load_trunk(self.folder, settings) if settings.frozen else None, self.device)
 
     def caption(self, paths: PathLike | Iterable[PathLike]) -> list[str]:
         """One caption for each photo or sound file. A folder stands for those in it, in the order of `caption_files`.
 
-        A file that was named must be readable. A damaged one in a folder gets a warning and an empty caption.
+        A damaged or silent file is an error if it was named. In a folder, it gets a warning and an empty caption.
         """
         given = _listed(paths)
         if not any(path.is_dir() for path in given):
+            for file in given if self.modality == "audio" else []:
+                self._check(file)
             return self._captions(given)
         table = self.caption_files(given)
         for problem in filter(None, table["problem"]):
@@ -108,7 +111,7 @@ class TrainedCaptioner:
         return table["caption"].tolist()
 
     def caption_files(self, paths: PathLike | Iterable[PathLike]) -> pd.DataFrame:
-        """Columns file, caption and problem. A file that cannot be read has a problem and no caption."""
+        """Columns file, caption and problem. A file that cannot be read, or is silent, has a problem and no caption."""
         files: list[Path] = []
         for path in _listed(paths):
             ends = tuple(SUFFIXES[self.modality])
@@ -125,10 +128,16 @@ class TrainedCaptioner:
 
     def _problem(self, file: Path) -> str:
         try:
-            (read_image if self.modality == "image" else read_samples)(file)
+            self._check(file)
         except InputError as error:
             return str(error)
         return ""
+
+    def _check(self, file: Path) -> None:
+        if self.modality == "image":
+            read_image(file)
+        else:
+            check_audible(file, self.features["settings"].get("seconds"))
 
     def _captions(self, files: list[Path]) -> list[str]:
         parts = batches_of(files, 256, "captioning")

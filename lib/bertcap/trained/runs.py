@@ -1,12 +1,16 @@
 """From a run's published folder, results/<study>/runs/<run>, to what it learnt from and what it wrote."""
 
 import os
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from bertcap.config.locations import SHIPPED
+from bertcap.data.captions import caption_rows, other_splits
 from bertcap.data.corpus import load_corpus
+from bertcap.data.withheld import restored
 from bertcap.errors import InputError
 from bertcap.system.storage import RUN_SCORES, read_json
 
@@ -34,26 +38,46 @@ def stage_folder(run: Path, stage: str) -> Path:
     return folder
 
 
-def run_captions(run_folder: str | os.PathLike[str], which: str) -> pd.DataFrame:
+def run_captions(
+    run_folder: str | os.PathLike[str], which: str, references: str | os.PathLike[str] | None = None
+) -> pd.DataFrame:
     """Columns id, file, split and caption, ready for `export_captions`.
 
     `training`: the whole data set, with this run's augmented training captions. `predictions`: its test captions,
-    which are also there on a clone, without the column file.
+    which are also there on a clone, without the column file. There, those that equal a human caption are withheld,
+    unless `references` names a caption file that has them.
     """
     if which not in ("training", "predictions"):
         raise InputError(f"which must be 'training' or 'predictions', not {which!r}")
     run = Path(run_folder)
-    at_hand = (run / _folders(run)["prepare"]).is_dir()
     if which == "predictions":
-        evaluation = read_json(run / RUN_SCORES, "evaluation")
-        items = pd.DataFrame({"id": evaluation["ids"], "split": "test"})
-        if at_hand:
-            files = load_corpus(stage_folder(run, "prepare")).drop_duplicates("id").set_index("id")["file"]
-            items.insert(1, "file", items["id"].map(files))
-        return items.assign(caption=list(evaluation["phases"].values())[-1]["captions"])
+        return _predictions(run, references)
+    if references:
+        raise InputError("references serve to restore predictions, and the training captions need none")
     corpus = load_corpus(stage_folder(run, "prepare"))[["id", "file", "split", "caption"]]
     if "augment" not in _folders(run):
         return corpus
     copies = read_json(stage_folder(run, "augment") / "augmented.json", "augmented")["columns"]
     train = corpus.iloc[copies["source"]].assign(caption=copies["caption"])
     return pd.concat([train, corpus[corpus["split"] != "train"]], ignore_index=True)
+
+
+def _predictions(run: Path, references: str | os.PathLike[str] | None) -> pd.DataFrame:
+    folders, published = _folders(run), read_json(run / RUN_SCORES, "evaluation")
+    captions = _final_captions(published)
+    if (work := run / folders["evaluate"] / "evaluation.json").exists():
+        own = read_json(work, "evaluation")
+        if list(own["phases"].values())[-1]["items"] == list(published["phases"].values())[-1]["items"]:
+            captions = _final_captions(own)  # nothing is withheld in the work folder
+    if references:
+        human = caption_rows(Path(references), scoring=True)["caption"]
+        captions = restored(captions, chain(human, other_splits(Path(references))))
+    table = pd.DataFrame({"id": list(captions), "split": "test", "caption": list(captions.values())})
+    if (prepared := run / folders["prepare"]).is_dir():
+        files = load_corpus(prepared).drop_duplicates("id").set_index("id")["file"]
+        table.insert(1, "file", table["id"].map(files))
+    return table
+
+
+def _final_captions(evaluation: dict[str, Any]) -> dict[str, str]:
+    return dict(zip(evaluation["ids"], list(evaluation["phases"].values())[-1]["captions"], strict=True))

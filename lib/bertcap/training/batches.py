@@ -70,14 +70,14 @@ class CaptionSet:
         fresh: FreshCopies | None = None,
     ) -> None:
         self.table, self.inputs, self.vocabulary, self.special = table, inputs, vocabulary, vocabulary.special
-        self.fresh, self.max_words = fresh, settings.max_words
+        self.fresh, self.max_words = fresh, settings.words
         numbers = table["copy"].to_numpy()
         firsts = np.flatnonzero(numbers == 0)
         self.copies = round(len(table) / len(firsts))  # d; or its mean, where captions differ in it
         # One more row, all padding, fills the group of an item that has fewer captions.
         self.versions = np.full(len(table) + 1, self.copies)  # at a caption's first row: how many rows it has
         self.versions[firsts] = np.diff(firsts, append=len(table))
-        self.tokens = np.full((len(table) + 1, settings.max_words + 1), self.special.pad, dtype=np.int32)
+        self.tokens = np.full((len(table) + 1, settings.words + 1), self.special.pad, dtype=np.int32)
         self.redrawn = np.append(numbers >= (fresh.first_copy if fresh else np.inf), False)
         self.origins = list(zip(table["source"].tolist(), table["original"].tolist(), strict=True)) if fresh else []
         for row, text, redrawn in zip(self.tokens, table["caption"].tolist(), self.redrawn, strict=False):

@@ -11,9 +11,9 @@ import torch
 from bertcap.config.settings import Train
 from bertcap.data.corpus import captions_by_item
 from bertcap.data.store import pad_features
+from bertcap.data.tokenizer import tokenize
 from bertcap.errors import InputError
 from bertcap.metrics.consensus import GramWeights, agreement
-from bertcap.metrics.tokenizer import tokenize
 from bertcap.models.interface import Captioner
 from bertcap.models.search import beam_search, sample_likeliest
 from bertcap.system.devices import autocast
@@ -39,7 +39,7 @@ def decode_tokens(
 ) -> dict[int, list[list[int]]]:
     """For each beam width, every item's caption as token ids. An item is encoded and sampled once for all widths."""
     model.eval()
-    device, special, steps = next(model.parameters()).device, vocabulary.special, settings.max_length
+    device, special, steps = next(model.parameters()).device, vocabulary.special, settings.steps
     consensus = settings.decode == "consensus"
     if settings.forbid_unknown or consensus:  # samples would agree on it, as on a very rare word
         special = special._replace(banned=(*special.banned, vocabulary.unknown))

@@ -8,13 +8,17 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from bertcap.config.limits import CAPTION_TOKENS
 from bertcap.config.settings import SPLITS, Train
 from bertcap.data.corpus import item_ids
 from bertcap.data.layouts import seeded_order
 from bertcap.data.scaling import load_scale
+from bertcap.data.seen import refuse_seen
 from bertcap.data.store import FeatureStore, pad_features
 from bertcap.data.subsets import Subset
+from bertcap.errors import InputError
 from bertcap.system.storage import read_json
+from bertcap.training.vocabulary import Vocabulary
 
 
 def split_captions(corpus: pd.DataFrame, split: str) -> pd.DataFrame:
@@ -25,6 +29,8 @@ def split_captions(corpus: pd.DataFrame, split: str) -> pd.DataFrame:
 
 def training_captions(corpus: pd.DataFrame, augmented: Path | None, settings: Train, seed: int) -> pd.DataFrame:
     """The captions that the run keeps, with their copies if `augmented` names notebook 02's folder."""
+    if settings.init:
+        refuse_seen(corpus, Path(settings.init), "train.init")
     kept = Subset.of(settings, seed).rows(corpus)
     if not augmented:
         return split_captions(kept, "train")
@@ -45,12 +51,26 @@ def vocabulary_captions(table: pd.DataFrame, settings: Train) -> pd.Series:
     return (human_captions(table) if settings.vocabulary == "human" else table)["caption"]
 
 
+def with_lengths(settings: Train, corpus: pd.DataFrame, table: pd.DataFrame, vocabulary: Vocabulary) -> Train:
+    """Where the study does not cut captions: room to learn and to write the longest training caption."""
+    if settings.max_words:
+        return settings
+    texts = {*corpus.loc[corpus["split"] == "train", "caption"], *table["caption"]}
+    longest = max(len(vocabulary.encode(text)) for text in texts)
+    if longest > CAPTION_TOKENS:
+        raise InputError(
+            f"a training caption of {longest:,} tokens is past the limit of {CAPTION_TOKENS}; "
+            "shorten it, or cut all captions with train.max_words"
+        )
+    return settings.model_copy(update={"max_words": longest, "max_length": settings.max_length or longest + 1})
+
+
 class Inputs:
     """Each item's features, as padded batches."""
 
     def __init__(self, store: FeatureStore, corpus: pd.DataFrame, settings: Train, seed: int) -> None:
         store.require(corpus["id"].unique())
-        self.store, self.most, self.seed = store, settings.max_regions, seed
+        self.store, self.corpus, self.most, self.seed = store, corpus, settings.max_regions, seed
         self.scale = load_scale(store.folder, store.about)
         self.instead: dict[str, str] = {}
         if settings.shuffle_inputs:  # the control that cannot see or hear: each item gets another's features

@@ -6,9 +6,9 @@ from torch import Tensor
 
 from bertcap.config.settings import Train
 from bertcap.data.corpus import captions_by_item
+from bertcap.data.tokenizer import tokenize
 from bertcap.metrics.cider import Cider
 from bertcap.metrics.ngrams import References
-from bertcap.metrics.tokenizer import tokenize
 from bertcap.models.cpu_kernels import linear
 from bertcap.models.interface import Captioner
 from bertcap.models.search import beam_search, sample
@@ -61,7 +61,7 @@ def self_critical(model: Captioner, batch: Batch, reward: Reward, settings: Trai
 
     Captions are found without gradients and then scored in one teacher-forced pass, which draws new dropout masks.
     """
-    special, count, steps = reward.vocabulary.special, settings.scst_samples, settings.max_length
+    special, count, steps = reward.vocabulary.special, settings.scst_samples, settings.steps
     memory = model.encode(batch.features, batch.mask)
     if settings.scst_baseline == "beam_mean":
         tokens = beam_search(model, memory, special, count, steps, all_beams=True)

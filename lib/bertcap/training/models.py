@@ -10,6 +10,7 @@ import torch
 from bertcap.config.keys import without_paths
 from bertcap.config.settings import AudioFeatures, Size, Train
 from bertcap.data.scaling import SCALE
+from bertcap.data.seen import save_seen, seen_hashes
 from bertcap.data.store import FeatureStore
 from bertcap.features.sounds import cnn10_role, load_trunk
 from bertcap.models.bert_decoder import BertCaptioner
@@ -17,6 +18,7 @@ from bertcap.models.build import new_captioner
 from bertcap.models.interface import Captioner
 from bertcap.system.devices import choose_device
 from bertcap.system.storage import TRUNK, write_json
+from bertcap.training.batches import CaptionSet
 from bertcap.training.vocabulary import Pieces, Vocabulary
 from bertcap.training.warm_start import load_start
 
@@ -27,8 +29,7 @@ def model_for(size: Size, vocabulary: Vocabulary, store: FeatureStore, settings:
     if cnn10_role(store.about) == "fine-tuned":
         trunk = load_trunk(store.folder, AudioFeatures(**store.about["settings"]))
     torch.manual_seed(seed)
-    length = max(settings.max_length, settings.max_words + 1)
-    model = new_captioner(size, len(vocabulary), store.width, max_length=length, trunk=trunk)
+    model = new_captioner(size, len(vocabulary), store.width, max_length=settings.positions, trunk=trunk)
     if isinstance(model, BertCaptioner) and isinstance(vocabulary, Pieces) and vocabulary.kept:
         model.decoder.keep_words(vocabulary.kept)
     if settings.init:
@@ -56,10 +57,10 @@ def weight_origins(model: Captioner, size: Size, store: FeatureStore) -> pd.Data
     )
 
 
-def save_description(
-    model: Captioner, size: Size, vocabulary: Vocabulary, store: FeatureStore, settings: Train, folder: Path
-) -> None:
-    """Write captioner.json beside the weights; with it, `bertcap.load_captioner(folder)` works."""
+def save_description(model: Captioner, size: Size, captions: CaptionSet, settings: Train, folder: Path) -> None:
+    """Write captioner.json beside the weights, so that they load anywhere, and hashes of the items that they saw."""
+    vocabulary, inputs, store = captions.vocabulary, captions.inputs, captions.inputs.store
+    save_seen(seen_hashes(inputs.corpus, settings, inputs.seed, store.about), folder)
     description = {
         "size": size.model_dump(),
         "parameters": sum(parameter.numel() for parameter in model.parameters()),

@@ -12,8 +12,8 @@ from tokenizers.implementations import BertWordPieceTokenizer, ByteLevelBPEToken
 
 from bertcap.config.settings import BertSize, Size, Train
 from bertcap.config.warm_starts import check_same_sizes
+from bertcap.data.tokenizer import BRACKETS, PLAIN_MARKS, tokenize
 from bertcap.errors import InputError
-from bertcap.metrics.tokenizer import BRACKETS, PLAIN_MARKS, tokenize
 from bertcap.models.interface import Special
 from bertcap.system.hub import model_folder
 from bertcap.system.storage import read_json
@@ -151,7 +151,7 @@ def new_vocabulary(size: Size, captions: Iterable[str], settings: Train) -> Voca
         check_same_sizes(described["size"], size)
         start = stored_vocabulary(described["vocabulary"])
     if isinstance(size, BertSize):
-        pieces = Pieces.from_folder(model_folder(size.source, weights=False))
+        pieces = Pieces.from_folder(model_folder(size.source, weights=False, reads="text"))
         if not settings.trim_pieces:
             return pieces
         own = pieces.trimmed(captions)

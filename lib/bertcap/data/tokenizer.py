@@ -16,6 +16,11 @@ PLAIN_MARKS = str.maketrans(
     {"’": "'", "‘": "`", "“": '"', "”": '"', "«": '"', "»": '"', "–": "--", "—": "--", "…": "...", "\xad": ""}
 )
 
+# The original lexer has no rule for these, and drops them: most emoji and their modifiers, and rare symbols.
+DROPPED = re.compile(
+    "[\u200b-\u200f\u20a1-\u20a3\u20a5-\u20ab\u20ad-\u20ff\ufe00-\ufe6f\ufffc\ufffd\U00010000-\U0010ffff]"
+)
+
 MARKS = "".join(mark for mark in map(chr, range(0x300, 0x1E00)) if unicodedata.category(mark) in ("Mn", "Mc"))
 ALNUM = (
     rf"(?:[^\W_½¼¾²³]|[{MARKS}])"  # accents, and the vowel signs of scripts such as Devanagari, belong to their word
@@ -58,6 +63,8 @@ def tokenize(text: str) -> list[str]:
     """Lower-case tokens without punctuation, as the COCO scorer makes them. Any white space separates."""
     if not isinstance(text, str):
         raise InputError(f"only text can be tokenised, not {type(text).__name__}")
+    if not text.isascii():
+        text = DROPPED.sub(" ", text)
     return [token for chunk in text.split() for token in _chunk_tokens(chunk)]
 
 
