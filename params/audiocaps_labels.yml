@@ -7,7 +7,10 @@ note: >-
   AudioSet labels, which the people who wrote the captions were shown as hints. Before these claims were fixed, we had
   seen the test scores of fair_example, a three-seed trial of the two augmentation claims with shorter training. The
   test scores for 2,000 clips existed before the search at 10,000 had ended. A third size, all 49,838 clips, was planned
-  and then dropped for its cost, before any run of that size.
+  and then dropped for its cost, before any run of that size. Checks made afterwards limit what it shows. The pre-trained
+  decoder is behind on the test clips but ahead on the validation clips, and both starts shared one learning rate, so no
+  loss from pre-training is shown. 41% of DistilBERT's replacements reached the decoder as the unknown token, and none of
+  the random words did. The paper's +0.9 is itself uncertain by 2.5 points, which the test against it leaves out.
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
 tune_seeds: [100, 101]
 threads: 1

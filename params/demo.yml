@@ -11,12 +11,12 @@ image:
   data: {layout: scenes, items: [300, 50, 50]}
   features: {backbone: microsoft/resnet-50, pixels: 128, grid: 2}  # it tells colours apart better than DINOv2
   augment: {model: distilbert-base-uncased}  # half the cost of bert-base-uncased
-  train: {epochs: 10, schedule: one_cycle, lr: 4e-3, scst_epochs: 1, scst_lr: 2e-4, beams: [3]}
+  train: {epochs: 10, schedule: one_cycle, lr: 4e-3, scst_epochs: 1, scst_lr: 2e-4, beams: [3], max_words: 16}
   models:
-    m2: {width: 64, heads: 4, encoder_layers: 2, decoder_layers: 1, memory_slots: 8}
+    m2: {width: 64, heads: 4, encoder_layers: 2, decoder_layers: 1, memory_slots: 8, train: {max_regions: 50}}
     aoanet: {width: 64, heads: 4, encoder_layers: 1, dropout: 0.1}
     xlan: {width: 64, heads: 4, encoder_layers: 1, dropout: 0.1, train: {lr: 3e-3, batch_items: 10, scst_batch_items: 10}}
-    bert_tiny: {dropout: 0.1, train: {epochs: 6, scst_epochs: 0, lr: 2e-3, batch_items: 3, max_length: 24, beams: [1]}}
+    bert_tiny: {dropout: 0.1, train: {epochs: 6, scst_epochs: 0, lr: 2e-3, batch_items: 3, max_words: 49, max_length: 24, beams: [1]}}
   arms:
     none:
     bert: {augment: {method: bert, d: 2, p: 0.1}}
@@ -46,11 +46,11 @@ image:
 
 audio:
   data: {layout: soundscapes, items: [600, 40, 50], seconds: 3}
-  features: {channels: 8, frozen: true, tagging_epochs: 6}
+  features: {channels: 8, frozen: true, tagging_epochs: 6, seconds: 10}
   models:
     bert_tiny: {dropout: 0.1}
   augment: {model: distilbert-base-uncased}
-  train: {epochs: 8, schedule: one_cycle, lr: 1.5e-3, batch_items: 8, max_length: 24, beams: [1, 3]}
+  train: {epochs: 8, schedule: one_cycle, lr: 1.5e-3, batch_items: 8, max_words: 49, max_length: 24, beams: [1, 3]}
   arms:
     bert_tiny:
     bert_tiny_random: {pretrained: false}

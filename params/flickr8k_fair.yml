@@ -4,7 +4,11 @@
 title: BERT on Flickr8k, with a search for every variant
 note: >-
   These are small models without self-critical training, so another result than the paper's does not refute it. The
-  claims were fixed after the test scores of flickr8k, flickr8k_m2 and flickr8k_best were known.
+  claims were fixed after the test scores of flickr8k, flickr8k_m2 and flickr8k_best were known. Checks made afterwards
+  limit what it shows. M2 knew so few words that 47% to 66% of DistilBERT's replacements reached it as the unknown
+  token, against 12% to 22% of the random words, so that comparison says nothing about BERT's words. The variant
+  with a second human caption also had a larger vocabulary. And the paper's +2.7 is 2% of its baseline, which our gains
+  match, so the test against that number in points is no evidence against the paper.
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
 tune_seeds: [100, 101]
 threads: 1

@@ -5,7 +5,8 @@ note: >-
   This study was planned after flickr8k had shown that its augmented M2 falls behind in self-critical training. It keeps
   that study's model, schedule, copies and seeds, and changes two things. Words are counted on the human captions alone,
   so both variants have one vocabulary, and the self-critical reward takes only human captions as references. As in the
-  paper, the copies still double the number of updates.
+  paper, the copies still double the number of updates. In flickr8k that alone cost more than BERT's copies did, so
+  this study does not rule out the paper's gain.
 seeds: [0, 1, 2, 3, 4, 5, 6, 7]
 threads: 1
 cpu_precision: bf16

@@ -2,6 +2,9 @@
 #   python run_all.py musiccaps --data DIR --download --out mine      fetches the captions and the features (over 2 GB)
 # docs/studies.md says how the settings and the number of seeds were chosen.
 title: A pre-trained decoder on MusicCaps
+note: >-
+  Hearing the right clip adds little here, so this is a weak test. On the validation clips the pre-trained decoder is
+  ahead. The paper's +0.9 is itself uncertain by 2.5 points, which the test against it leaves out.
 seeds: [0, 1, 2, 3, 4, 5]
 tune_seeds: [100, 101]
 threads: 1
