@@ -6,6 +6,7 @@ import torch
 from hypothesis import settings
 
 from bertcap.metrics.availability import why_not
+from releases import edit, unpack
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -23,6 +24,23 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("real data is absent; BERTCAP_TEST_DATA names its folder")
     return folder
+
+
+@pytest.fixture
+def first_release(tmp_path, monkeypatch):
+    """What commit 3997880 wrote, without its notebooks, and with the cuts that were then the default."""
+    unpack("first_release", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    Path("notebooks").rename("old_notebooks")
+    edit(Path("params/toy.yml"), "memory_slots: 2}", "memory_slots: 2, train: {max_words: 16, max_regions: 50}}")
+    edit(Path("params/toy.yml"), "trim_pieces: true", "trim_pieces: true, max_words: 49")
+
+
+@pytest.fixture
+def second_release(tmp_path, monkeypatch):
+    """What commit 7e73517 wrote, as it is."""
+    unpack("second_release", tmp_path)
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture

@@ -1,13 +1,15 @@
 import hashlib
 import os
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import soundfile
 import torch
 from torch.nn import functional as F
 
-from bertcap import InputError
+from bertcap import InputError, load_captioner
 from bertcap.config.settings import AudioFeatures
 from bertcap.data.media import read_sound
 from bertcap.data.store import pad_features
@@ -139,5 +141,26 @@ def test_very_short_long_and_silent_clips_give_vectors(tmp_path):
     for path, seconds in zip(paths, (0.2, 30, 0.001), strict=True):
         soundfile.write(path, np.zeros(round(16_000 * seconds)), 16_000)
     vectors = list(SoundEncoder(AudioFeatures(channels=4), CNN10(4))(paths))
-    assert [len(clip) for clip in vectors] == [1, 39, 1]
+    assert [len(clip) for clip in vectors] == [1, 117, 1]
     assert all(np.isfinite(clip).all() for clip in vectors)
+
+
+def test_the_shipped_captioner_hears_the_whole_clip_and_makes_nothing_of_silence(tmp_path):
+    captioner, noise = load_captioner("esc10-sounds"), np.random.default_rng(0).normal(0, 0.1, 30 * 16_000)
+    for name, samples in {"long": noise, "short": noise[:50], "silent": np.zeros(16_000)}.items():
+        soundfile.write(tmp_path / f"{name}.wav", samples, 16_000)
+    assert len(next(captioner.encoder([tmp_path / "long.wav"]))) == 30 * 32_000 // 512 // 16
+    table = captioner.caption_files(tmp_path)
+    assert list(map(bool, table["caption"])) == [True, False, False]
+    assert ("too short" in table["problem"][1], "is silent" in table["problem"][2]) == (True, True)
+    with pytest.raises(InputError, match="is silent"):
+        captioner.caption(tmp_path / "silent.wav")
+
+
+def test_a_sound_after_the_tenth_second_is_named(real_data, tmp_path):
+    clips = pd.read_csv(real_data / "esc10/esc10.csv").query("fold == 5").groupby("category")["file"].first()
+    rain, saw = (
+        read_sound(next((real_data / "esc10").rglob(Path(clips[kind]).stem + ".*"))) for kind in ("Rain", "Chainsaw")
+    )
+    soundfile.write(tmp_path / "both.wav", np.concatenate([rain] * 2 + [saw] * 4), 32_000)
+    assert "saw" in load_captioner("esc10-sounds").caption(tmp_path / "both.wav")[0]

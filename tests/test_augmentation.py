@@ -195,7 +195,7 @@ def test_function_words_are_left_alone():
 
 def test_a_users_thesaurus_is_drawn_by_rank_and_inflected(tmp_path):
     (tmp_path / "words.txt").write_text("# pets\ndog: hound, puppy\n")
-    copies = augment(["two Dogs"] * 3000, "synonym", p=1, q=0.6, thesaurus=tmp_path / "words.txt")
+    copies = augment(["two Dogs"] * 3000, "synonym", p=1, q=0.6, draw="full", thesaurus=tmp_path / "words.txt")
     shares = {text: count / 3000 for text, count in Counter(copy for _, copy in copies).items()}
     assert shares == pytest.approx({"two Hounds": 0.6, "two Puppies": 0.24, "two Dogs": 0.16}, abs=0.03)
 

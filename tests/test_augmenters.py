@@ -11,8 +11,8 @@ from scipy import stats
 from bertcap import InputError, augment
 from bertcap.augmentation.edits import words_of
 from bertcap.augmentation.fresh import fresh_copies, save_candidates
-from bertcap.augmentation.int8 import Int8Linear
-from bertcap.augmentation.masked_lm import masked_lm
+from bertcap.augmentation.int8 import Int8Linear, int8_is_faster
+from bertcap.augmentation.masked_lm import MaskedLM, masked_lm
 from bertcap.augmentation.table import augment_corpus, summarise
 from bertcap.config.settings import Augment
 from bertcap.data.subsets import Subset
@@ -145,9 +145,7 @@ def test_batches_show_the_original_and_a_new_copy_in_turn(tmp_path):
     assert first_item(13) == first_item(0)[13:]
 
 
-@pytest.mark.parametrize("native", [True, False])
-def test_int8_is_the_product_of_rounded_rows(monkeypatch, native):
-    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: native)
+def test_int8_is_the_product_of_rounded_rows():
     layer, x = torch.nn.Linear(64, 48), torch.randn(3, 7, 64)
 
     def rounded(rows):
@@ -160,9 +158,27 @@ def test_int8_is_the_product_of_rounded_rows(monkeypatch, native):
         )
 
 
+@pytest.mark.skipif(not int8_is_faster("cpu"), reason="this processor has no VNNI")
 def test_int8_stays_near_the_exact_predictions():
     words = [word for text in SENTENCES for word in words_of(text)[0]]
     exact, rounded = (
         torch.cat([p for _, p in masked_lm(TINY_BERT, "cpu", on).distributions(words, 8)]) for on in (False, True)
     )
     assert 0 < (exact - rounded).abs().sum(1).mean() / 2 < 0.05
+
+
+def test_the_function_and_a_study_mean_the_same_by_a_method():
+    captions = SENTENCES * 20
+    corpus = pd.DataFrame({"id": map(str, range(120)), "file": "", "split": "train", "caption": captions})
+    ours = augment(captions, "random")
+    assert [text for pair in ours for text in pair] == augment_corpus(corpus, Augment(method="random"), 0)[
+        "caption"
+    ].tolist()
+    assert all(original != copy for original, copy in ours)
+
+
+def test_int8_is_used_only_where_it_is_faster_and_that_is_recorded(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: False)
+    assert not any(isinstance(module, Int8Linear) for module in MaskedLM(TINY_BERT, "cpu", int8=True).model.modules())
+    table = augment_corpus(CORPUS, Augment(method="repeat"), 0)
+    assert summarise(CORPUS, table, Augment(method="bert", int8=True))["int8"] is False

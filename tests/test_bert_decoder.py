@@ -133,6 +133,7 @@ def test_a_trimmed_decoder_learns_and_loads_again(tmp_path):
     size, settings, captions, validate, pieces, model = trimmed_task(tmp_path)
     inputs = captions.inputs
     validate = Validation(validate.captions.table.assign(split="val"), pieces, inputs, settings)
-    save_description(model, size, pieces, inputs.store, settings, tmp_path)
-    train(model, CaptionSet(captions.table, pieces, inputs, settings), validate, settings, 0, tmp_path)
+    captions = CaptionSet(captions.table, pieces, inputs, settings)
+    save_description(model, size, captions, settings, tmp_path)
+    train(model, captions, validate, settings, 0, tmp_path)
     assert load_captioner(tmp_path).caption_features(inputs.arrays(captions.ids)) == SENTENCES

@@ -92,6 +92,24 @@ def test_magics_and_a_users_modules_count(tmp_path, monkeypatch, cell):
     assert code(1) == code(1) != code(2)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("from torch.optim import Adam as Opt", "from torch.optim import SGD as Opt"),
+        ("import cmath as Opt", "import math as Opt"),
+        ("from cmath import *", "from math import *"),
+    ],
+)
+def test_what_an_imported_name_stands_for_counts(tmp_path, old, new):
+    def code(line):
+        cells = [{"cell_type": "code", "metadata": {}, "source": f"{line}\nx = Opt"}]
+        (tmp_path / "n.ipynb").write_text(json.dumps({"cells": cells}))
+        code_used.cache_clear()
+        return code_used(tmp_path / "n.ipynb")
+
+    assert code(old) != code(new)
+
+
 def imports_of(package):
     nodes = [node for path in (PACKAGE / package).glob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
     plain = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}

@@ -134,9 +134,10 @@ def test_own_data_is_split_by_item_and_audited(tmp_path):
     assert dict(zip(audit.problems["file"], audit.problems["state"], strict=True)) == {
         "0.png": "missing",
         "1.png": "unreadable",
+        one: "duplicate",
     }
     assert audit.duplicates["across splits"].tolist() == [True]
-    assert audit.usable(corpus)["id"].nunique() == 18
+    assert audit.usable(corpus)["id"].nunique() == 17
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,8 @@ def test_an_optional_arm_is_left_out_only_if_the_hub_refuses_it(
         "  arms: {a: {model: m2}, b: {model: bert_base, optional: true}}"
     )
     with answering(statuses) as (address, _):
-        monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda name, file: f"{address}/{name}/{file}")
+        monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda name, file, **_: f"{address}/{name}/{file}")
+        monkeypatch.setattr("bertcap.study.preflight.decoder_config", lambda *_: None)
         assert main([str(tmp_path / "s.yml"), "--dry-run", "--no-probe", "--out", str(tmp_path)]) == status
     assert ("optional arm b will not run" in capsys.readouterr().out) == skipped
 

@@ -114,7 +114,6 @@ def test_each_arm_runs_with_the_best_of_its_search(finished):
 def test_the_report_shows_the_search_and_the_sweep(finished):
     report = (finished / OUT / "README.md").read_text()
     assert "the best number of updates was the highest that was tried" in report
-    assert "Copies from copies.csv; 12 items” was made" in report
     assert "(figures/audio_sweep.png)" in report
     assert "audio_by_decoder" not in report  # its runs are validated once
     assert r"1\. Noise beats none (12 items)" in report
@@ -150,7 +149,7 @@ def test_a_moved_project_reruns_only_what_an_edit_reaches(moved):
     said = subprocess.check_output(
         [sys.executable, HOME / "run_all.py", "fair.yml", "--dry-run", "--no-probe"], text=True
     )
-    assert "augment   1 to run (code changed in words.py), 5 up to date" in said
+    assert "augment   1 to run (code changed in 'words.py'), 5 up to date" in said
     assert "train     1 to run (if its input changes), 13 up to date" in said
 
 

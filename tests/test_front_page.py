@@ -1,4 +1,4 @@
-"""The page over all studies: its advice, its figure, and when it is written."""
+"""The page over all studies: its figure, and when it is written."""
 
 import json
 import shutil
@@ -9,7 +9,6 @@ from bertcap.analysis.claims import judge
 from bertcap.analysis.questions import Evidence, evidence_in
 from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME
-from bertcap.report.advice import HEADINGS, advice
 from bertcap.report.gains import gains
 from bertcap.study.front_page import update_front_page
 
@@ -17,64 +16,6 @@ from bertcap.study.front_page import update_front_page
 @pytest.fixture(scope="module")
 def flickr8k():
     return Results(HOME / "results/flickr8k")
-
-
-def decoders(name, gain):
-    """A recorded study's test of its decoders, with the pre-trained one's scores moved to this mean difference."""
-    study = Results(HOME / "results" / name)
-    first = next(one for one in evidence_in([study]) if one.question == "pre-training").finding
-    shift = gain - first.by_seed.mean()
-    for run in first.arms[0].phases():
-        run["items"]["CIDEr"] = [score + shift for score in run["items"]["CIDEr"]]
-    return next(one for one in evidence_in([study]) if one.finding.name == first.name)
-
-
-@pytest.mark.parametrize(
-    ("differences", "heading", "reason"),
-    [
-        ([10], "gain", "It gained on"),
-        ([-10], "none", "It lost on"),
-        ([0], "none", "It gained nothing that matters on"),
-        ([1.4], "open", "1 test left it open."),
-        ([-1.8], "open", "It pointed the other way, though not for certain"),
-        ([10, 1.4], "gain", "1 other test left it open."),
-        ([10, -1.8], "mixed", "It pointed the other way"),
-        ([10, -10], "mixed", "It lost on"),
-    ],
-)
-def test_the_advice_follows_all_the_verdicts(differences, heading, reason):
-    (point,) = advice([decoders("audiocaps_labels", gain) for gain in differences])
-    assert point.startswith(f"**{HEADINGS['pre-training'][heading]}**")
-    assert reason in point
-
-
-def test_a_weak_test_is_named_but_does_not_decide_the_advice():
-    (point,) = advice([decoders("musiccaps", 0)])
-    assert point.startswith(f"**{HEADINGS['pre-training']['open']}**")
-    assert "That is a weak test" in point
-
-
-def test_a_gain_under_one_shared_schedule_is_no_reason_for_advice():
-    one = decoders("flickr8k", 30)
-    assert one.finding.outcome == "supported"
-    assert advice([one])[0].startswith(f"**{HEADINGS['pre-training']['open']}**")
-
-
-@pytest.mark.parametrize(("extra", "heading"), [(0, "was not clearly worth more"), (10, "is worth more")])
-def test_a_second_human_caption_is_set_beside_berts_copy(extra, heading):
-    study = Results(HOME / "results/audiocaps_labels")
-    arms = {arm.name: arm for arm in study.all_arms}
-    study.parts["audio"]["audit"]["captions"]["train"] *= 5
-    for arm in arms.values():
-        arm.train["keep_captions"] = 1
-    written = arms["random_words@2000"]
-    written.augment["method"], written.train["keep_captions"] = "none", 2
-    for run in written.phases():
-        run["items"]["CIDEr"] = [score + extra for score in run["items"]["CIDEr"]]
-    point = advice(evidence_in([study]))[-1]
-    assert heading in point
-    assert f"2,000 further human captions of the same items changed the score by +{3.4 + extra:.1f} (" in point
-    assert point.endswith("BERT's copies by +2.2 (+0.4 to +4.0).")
 
 
 def test_the_figure_of_gains_takes_each_claim_by_its_arms_settings(flickr8k):

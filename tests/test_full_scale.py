@@ -26,6 +26,7 @@ from bertcap.data.store import FeatureStore, pad_features, write_store
 from bertcap.metrics.availability import why_not
 from bertcap.study import machine
 from bertcap.study.cli import main
+from bertcap.system import devices
 from bertcap.system.devices import choose_device
 from bertcap.system.hub import check_masked_lm
 from processes import heed_ctrl_c
@@ -74,7 +75,7 @@ def test_a_driver_is_not_enough_where_pytorch_sees_no_gpu(dry_run, tmp_path, mon
 
 
 def test_the_gpus_that_pytorch_sees_are_named_and_each_gets_a_job(dry_run, monkeypatch):
-    monkeypatch.setattr(machine, "_torch_sees", lambda: ("12.9", ["NVIDIA H100", "NVIDIA L4"]))
+    monkeypatch.setattr(machine, "_torch_sees", lambda: ("12.9", [("NVIDIA H100", None), ("NVIDIA L4", None)]))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,6")
     status, said = dry_run("--set", "device=cuda")
     assert (status, "2 at a time on the NVIDIA H100, NVIDIA L4" in said) == (0, True)
@@ -183,9 +184,34 @@ def test_a_wrong_build_is_built_again(clone, tmp_path, monkeypatch):
 
 
 def test_cudnns_attention_is_off_on_a_gpu(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(devices, "why_unusable", lambda _: None)
     torch.backends.cuda.enable_cudnn_sdp(True)
     assert (choose_device("cuda").type, torch.backends.cuda.cudnn_sdp_enabled()) == ("cuda", False)
+
+
+def test_a_gpu_that_pytorch_has_no_kernels_for_is_not_used(dry_run, monkeypatch, request):
+    def no_kernel(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nMore advice.")
+
+    devices.why_unusable.cache_clear()
+    request.addfinalizer(devices.why_unusable.cache_clear)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "Tesla P100")
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    assert choose_device().type == "cpu"
+    with pytest.raises(InputError, match=r"Tesla P100.*no kernel image"):
+        choose_device("cuda")
+    monkeypatch.setattr(machine, "_torch_sees", lambda: ("12.9", [("Tesla P100", devices.why_unusable("cuda"))]))
+    status, said = dry_run("--set", "device=cuda")
+    assert (status, "no kernel image" in said, machine.gpus()) == (1, True, {})
+
+
+def test_the_runner_can_ask_pytorch_for_its_gpus(monkeypatch, request):
+    monkeypatch.setattr(machine, "has_driver", lambda: True)
+    machine._torch_sees.cache_clear()
+    request.addfinalizer(machine._torch_sees.cache_clear)
+    version, found = machine._torch_sees()
+    assert (version, len(found)) == (torch.version.cuda, torch.cuda.device_count())
 
 
 def test_m2s_memory_slots_start_as_the_docs_list_them():

@@ -1,6 +1,8 @@
 """A run never replaces a user's files, or results that it cannot make again."""
 
+import json
 import shutil
+import tempfile
 from pathlib import Path
 
 import pandas as pd
@@ -9,15 +11,10 @@ import pytest
 from bertcap.config.locations import HOME
 from bertcap.study.cli import main
 from bertcap.study.console import seconds_left
-from test_first_release import OUT, project  # noqa: F401
+from releases import OUT, edit
 
-pytestmark = pytest.mark.usefixtures("project")
+pytestmark = pytest.mark.usefixtures("first_release")
 STUDY = Path("params/toy.yml")
-
-
-def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
 
 
 def contents(folder):
@@ -60,7 +57,7 @@ def test_a_renamed_arm_keeps_its_recorded_runs():
     scores = pd.read_csv(OUT / "scores.csv")
     shutil.rmtree(OUT / "work")
     edit(STUDY, "decoder:", "renamed:")
-    assert main(["toy", "--fill-in"]) == 0
+    assert main(["toy", "--fill-in", "--accept-code-change"]) == 0
     pd.testing.assert_frame_equal(pd.read_csv(OUT / "scores.csv"), scores.replace("decoder", "renamed"))
     assert not list(OUT.glob("work/train-*"))
 
@@ -76,13 +73,56 @@ def test_exploring_on_other_data_leaves_the_published_weights():
 
 def test_the_documented_way_to_add_to_a_recorded_study_works_on_a_clone(real_data, monkeypatch, capsys):
     monkeypatch.setattr("bertcap.study.preflight.check_reachable", lambda *_, **__: None)
+    monkeypatch.setattr("bertcap.study.preflight.decoder_config", lambda *_: None)
     shutil.copytree(HOME / "results/esc10", "results/esc10", ignore=shutil.ignore_patterns("work"))
-    shutil.rmtree("notebooks")
-    assert main(["esc10", "--data", str(real_data), "--fill-in", "--dry-run", "--no-probe"]) == 0
+    assert (
+        main(["esc10", "--data", str(real_data), "--fill-in", "--accept-code-change", "--dry-run", "--no-probe"]) == 0
+    )
     assert "34 of them are recorded" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_only_what_the_study_makes_now_stays_and_the_users_own_files():
+    assert main(["toy", "--accept-code-change"]) == 0
+    shutil.rmtree(OUT / "work")
+    mine = [OUT / name for name in ("tables/image_mine.csv", "notebooks/notes.ipynb", "runs/notes.txt", "../beside")]
+    for path in mine:
+        path.write_text("mine")
+    listed = json.loads((OUT / "written.json").read_text())
+    (OUT / "written.json").write_text(json.dumps(listed | {"report": [*listed["report"], "../beside"]}))
+    assert list(OUT.rglob("*-decoder-*"))
+    assert list(OUT.rglob("verdicts.*"))
+    edit(STUDY, "decoder:", "renamed:")
+    STUDY.write_text(STUDY.read_text().partition("  claims:")[0])
+    assert main(["toy", "--fill-in"]) == 0
+    assert not [*OUT.rglob("*-decoder-*"), *OUT.glob("[tf]*/verdicts.*")]
+    assert [path.read_text() for path in mine] == ["mine"] * 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [[], ["--fill-in"], ["--only", "report"]])
+def test_published_files_that_are_cut_short_are_rebuilt_from_the_work_folder(flags):
+    scores = pd.read_csv(OUT / "scores.csv")
+    for name in ("study.json", "runs/image-none-seed0/record.json", "runs/image-decoder-seed0/evaluation.json.gz"):
+        (OUT / name).write_bytes((OUT / name).read_bytes()[:100])
+    assert main(["toy", "--accept-code-change", *flags]) == 0
+    pd.testing.assert_frame_equal(pd.read_csv(OUT / "scores.csv"), scores)
+
+
+def test_a_dry_run_names_an_out_folder_that_cannot_be_written(capsys):
+    Path("a_file").touch()
+    assert main(["toy", "--dry-run", "--no-probe", "--out", "a_file/results"]) == 1
+    assert "nothing can be written in" in capsys.readouterr().err
 
 
 def test_the_time_left_follows_each_kind_of_stage_at_the_pace_so_far():
     spent = {"train": [50, 70], "evaluate": [20]}
     assert seconds_left(spent, ["train", "evaluate", "evaluate"], elapsed=70) == 50
     assert seconds_left({"train": [50]}, ["evaluate"], elapsed=50) is None
+
+
+@pytest.mark.slow
+def test_a_long_temporary_folder_is_no_obstacle(monkeypatch, tmp_path):
+    (long := tmp_path / ("t" * 95)).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(long))
+    assert main(["toy", "--only", "prepare"]) == 0

@@ -207,3 +207,9 @@ def test_other_encoders_give_vectors_in_step_with_the_sounds_length(tmp_path, ki
     ).save_pretrained(tmp_path)
     encoder = SoundBackbone(AudioFeatures(backbone=str(tmp_path), seconds=12, vectors_per_second=2), "cpu")
     assert [len(next(encoder([sound(tmp_path, seconds, 22_050)[0]]))) for seconds in (0.01, 3, 15)] == [1, 6, 24]
+
+
+def test_audiosets_archive_is_preferred_to_the_folder_that_it_unpacks_to(tmp_path):
+    (tmp_path / "audioset_v1_embeddings").mkdir()
+    (tmp_path / "features.tar.gz").touch()
+    assert vector_source("auto", "musiccaps", tmp_path, []).name == "features.tar.gz"

@@ -1,16 +1,20 @@
 """What is committed under results/ opens, follows from its runs, and matches the study files."""
 
+import json
 import subprocess
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from bertcap.analysis.claims import judge
+from bertcap.analysis.planning import outlooks
 from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME
 from bertcap.config.reader import load_study
 from bertcap.config.sweeps import resolve_claims
-from bertcap.report import tables, tuning, verdicts
+from bertcap.report import departures, tables, tuning, verdicts
+from bertcap.study.runner import Request, make_plan
 
 NAMES = """demo esc10 esc10_captioner flickr8k flickr8k_best flickr8k_fair flickr8k_m2
 audiocaps_labels audiocaps_large musiccaps""".split()
@@ -57,6 +61,29 @@ def test_the_study_file_still_has_the_settings_and_claims_that_were_run(study):
             now = now.using(*chosen)
         for key in ("size", "augment", "train"):
             assert getattr(now, key) == type(getattr(now, key))(**getattr(then, key))
+
+
+def test_the_study_file_still_names_the_stages_that_were_run(study):
+    plan = make_plan(Request(HOME / f"params/{study.name}.yml"))
+    for arm, then in zip(plan.arms, study.all_arms, strict=True):
+        for candidate, tried in zip(arm.candidates, then.search, strict=True):
+            if tried.chosen:
+                plan.choose(arm, candidate)
+    records = {path.parent.name: json.loads(path.read_text()) for path in study.folder.glob("runs/*/record.json")}
+    keys = {run.name: run.last.key for run in plan.runs if run.name in records}
+    assert keys == {run: Path(record["folders"]["evaluate"]).name for run, record in records.items()} != {}
+
+
+def test_a_table_says_what_its_rows_were_trained_on():
+    large, fair = (Results(HOME / "results" / name) for name in ("audiocaps_large", "flickr8k_fair"))
+    assert "(500 training" in tables.table_iv(large).title
+    assert "(2,000 training" in tables.table_1(fair).title
+    assert "500 or 2,000 / 1,000 / 1,000" in departures.setting(fair, "image").cells.iloc[0, 1]
+
+
+def test_the_seeds_needed_allow_for_a_removed_claim():
+    study = Results(HOME / "results/audiocaps_labels")
+    assert [one.seeds for one in outlooks(study, judge(study))][:3] == [26, 20, 36]
 
 
 def test_they_stay_under_50_megabytes(committed):

@@ -18,7 +18,6 @@ from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME
 from bertcap.report import answer, curves, departures, style, tables, tuning, verdicts
 from bertcap.report.formats import Table
-from bertcap.report.front_page import front_page
 from bertcap.report.markup import markdown_text
 from bertcap.report.writer import Writer
 from bertcap.study import starter
@@ -61,7 +60,6 @@ def test_no_effect_comes_with_a_warning_if_the_input_is_worth_less_than_the_marg
     means = study.score_rows().groupby("arm")["CIDEr"].mean()
     worth = f"+{means['pretrained'] - means['shuffled']:.1f}"
     assert f"by just {worth}, which is less than the margin of 2.5" in answer.caveat(study, judge(study))
-    assert f"on MusicCaps the input itself was worth only {worth}" in front_page([study], "gains.png")[0]
     (control,) = (arm for arm in study.all_arms if arm.name == "shuffled")
     control.runs = {}
     assert "input" not in answer.caveat(study, judge(study))
@@ -74,7 +72,6 @@ def test_a_gain_over_a_random_start_is_also_given_over_a_better_model_that_is_no
     caveat = answer.caveat(study, judge(study))
     assert "(2,000 items, 1 caption each)” has a weak baseline. M2 is not pre-trained either" in caveat
     assert f"pre-trained BERT_tiny scored {gain:.1f} points higher" in caveat
-    assert re.search(rf"or \+{gain:.1f} \(.{{12}}\) over M2", front_page([study], "gains.png")[0])
     for arm in study.all_arms:
         arm.runs = {} if arm.base == "none" else arm.runs  # those with copies or a second caption are no rivals
     assert "weak baseline" not in answer.caveat(study, judge(study))

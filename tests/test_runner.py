@@ -41,6 +41,7 @@ def write_notebook(number, body):
         *map(nbformat.v4.new_code_cell, [log, body]),
     ]
     elsewhere = {"kernelspec": {"name": "another-machines-kernel", "display_name": "?", "language": "python"}}
+    elsewhere["bertcap"] = nbformat.read(next(HOME.glob(f"notebooks/{number}*")), 4).metadata["bertcap"]
     nbformat.write(
         nbformat.v4.new_notebook(cells=cells, metadata=elsewhere),
         f"notebooks/{next(HOME.glob(f'notebooks/{number}*')).name}",

@@ -90,8 +90,9 @@ def test_a_candidate_without_words_scores_zero_and_counts():
         (CANDIDATES, REFERENCES | {"b": "a cat"}, "'b' must be a list"),
         ({"a": "x", "b": "y", "z": "w"}, REFERENCES, "no candidate for 'c'; no references for 'z'"),
         (CANDIDATES | {"a": None}, REFERENCES, "'a'.*must be text"),
-        (CANDIDATES | {"a": "word " * 500}, REFERENCES, "past the limit"),
-        (["a dog"], REFERENCES, "mapping"),
+        (CANDIDATES | {"a": "word " * 5000}, REFERENCES, "past the limit"),
+        (["a dog"], REFERENCES, "1 predictions and references for 3"),
+        (7, REFERENCES, "mapping"),
     ],
 )
 def test_bad_input_is_named(candidates, references, message):

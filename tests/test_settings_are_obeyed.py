@@ -204,3 +204,34 @@ def test_what_cannot_be_obeyed_is_refused(tmp_path, old, new, message):
 def test_a_length_that_would_be_ignored_is_refused(tmp_path, train, message):
     with pytest.raises(InputError, match=message):
         loaded(tmp_path, f"image: {{data: {{layout: scenes, items: [8, 2, 2]}}, train: {{{train}}}, arms: {{a: }}}}")
+
+
+@pytest.mark.parametrize(
+    ("study", "overrides", "names", "expected"),
+    [
+        ("paper_image", ["train.updates=100"], None, {"updates": 100}),
+        ("flickr8k", ["train.updates=100"], None, {"updates": 100}),
+        ("flickr8k_fair", ["train.epochs=2"], None, {"updates": None, "epochs": 2}),
+        ("audiocaps_labels", ["train.keep_items=10000"], ["pretrained@10000", "random@10000"], {"keep_items": 10000}),
+        ("audiocaps_labels", ["train.keep_items=700", "arms=random"], ["random@700"], {"keep_items": 700}),
+        ("fair_example", ["train.keep_items=700"], None, {"keep_items": 700}),
+        ("fair_example", ["train.train_fraction=0.5"], None, {"keep_items": None, "train_fraction": 0.5}),
+        ("audiocaps_labels", ["arms=pretrained@2000"], ["pretrained@2000"], {"keep_items": 2000}),
+        ("flickr8k_fair", ["arms=none@500,1,random@500"], ["none@500,1", "random@500,1"], {"keep_items": 500}),
+    ],
+)
+def test_set_is_obeyed_beside_epochs_and_sweeps(study, overrides, names, expected):
+    _, arms = load_study(HOME / f"params/{study}.yml", overrides)
+    assert arms
+    assert names in (None, [arm.name for arm in arms])
+    assert all(arm.train.model_dump(include=set(expected)) == expected for arm in arms)
+
+
+def test_nothing_is_cut_unless_the_study_asks(tmp_path):
+    (tmp_path / "s.yml").write_text(
+        "image:\n  data: {layout: scenes, items: [4, 2, 2]}\n  arms:\n    whole:\n    cut: {train: {max_words: 40}}\n"
+        "    shared: {model: roberta_base, train: {vocabulary: human}}"
+    )
+    whole, cut, shared = load_study(tmp_path / "s.yml")[1]
+    assert (whole.train.max_words, whole.train.max_length, whole.train.max_regions) == (None, None, None)
+    assert (cut.train.max_length, shared.train.forbid_unknown, shared.size.keep_offset) == (41, True, True)

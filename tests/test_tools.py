@@ -1,6 +1,10 @@
 """score, compare, augment and load_study, on files and from the command line."""
 
+import itertools
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -10,6 +14,7 @@ from scipy import stats
 import bertcap
 from bertcap import InputError
 from bertcap.analysis.intervals import unpaired_difference
+from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME
 from bertcap.study.cli import main
 from toys import SENTENCES
@@ -62,7 +67,7 @@ def test_two_single_systems_get_the_t_test_over_items():
     expected = stats.ttest_rel(*(bertcap.score(system, REFERENCES).items["CIDEr"] for system in (GOOD, POOR)))
     assert (found.p_value, *found.interval) == pytest.approx((expected.pvalue, *expected.confidence_interval()))
     assert not found.seeds_counted
-    assert "not for other seeds of A and B" in str(found)
+    assert "two outputs, not two methods" in str(found)
 
 
 @pytest.mark.parametrize("seeds", [(5, 1), (3, 8)])
@@ -79,15 +84,39 @@ def test_unequal_sides_have_intervals_that_cover_the_truth(seeds):
 def test_recorded_arms_are_compared_without_data_and_only_on_the_same_items():
     found, claim = bertcap.compare(f"{FLICKR}:bert", f"{FLICKR}:none"), bertcap.load_study(FLICKR).verdicts.iloc[0]
     assert (found.mean, found.seeds, found.seeds_counted) == (pytest.approx(claim["difference"]), (8, 8), True)
-    by_seed = bertcap.load_study(FLICKR).scores.pivot(index="seed", columns="arm", values="CIDEr")
-    low, high = stats.ttest_rel(by_seed["bert"], by_seed["none"]).confidence_interval()
-    assert (
-        low - 0.5 < found.interval[0] < low + 0.01 < high - 0.01 < found.interval[1] < high + 0.5
-    )  # items add a little
     with pytest.raises(InputError, match="scored on other items"):
         bertcap.compare(FLICKR / "runs/image-bert-seed0", HOME / "results/esc10/runs/audio-bert_tiny-seed0")
     with pytest.raises(InputError, match="not one of the arms"):
         bertcap.compare(f"{FLICKR}:brt", f"{FLICKR}:none")
+
+
+@pytest.mark.parametrize("name", ["flickr8k", "flickr8k_fair", "audiocaps_large"])
+def test_compare_gives_a_reports_own_interval(name):
+    folder = HOME / "results" / name
+    claims = bertcap.load_study(folder).verdicts.query("measure == 'test' and seeds >= 3").head(3)
+    assert len(claims) == 3
+    for claim in claims.to_dict("records"):
+        found = bertcap.compare(f"{folder}:{claim['arm']}", f"{folder}:{claim['over']}")
+        assert (found.mean, *found.interval) == pytest.approx((claim["difference"], claim["low"], claim["high"]))
+
+
+def test_two_runs_of_one_arm_seldom_differ_and_no_run_counts_twice(monkeypatch):
+    study = Results(HOME / "results/audiocaps_large")
+    monkeypatch.setattr("bertcap.tools.comparing.Results", lambda _: study)
+    runs = [study.folder / f"runs/audio-bert_tiny-seed{seed}" for seed in range(16)]
+    found = [bertcap.compare(a, b) for a, b in itertools.combinations(runs, 2)]
+    assert all(one.seeds_counted for one in found)
+    assert sum(one.p_value < 0.05 for one in found) <= 0.075 * len(found)
+    for a, b in [([runs[0]] * 3, runs[1:4]), (runs[0], runs[0]), (f"{study.folder}:bert_tiny", runs[0])]:
+        with pytest.raises(InputError, match="more than once"):
+            bertcap.compare(a, b)
+
+
+def test_a_result_is_printed_whatever_the_code_page(files):
+    variables = os.environ | {"PYTHONIOENCODING": "cp1252", "PYTHONPATH": str(HOME / "lib")}
+    command = [sys.executable, "-m", "bertcap", "compare", "good.csv", "poor.csv", "--references", "truth.csv"]
+    said = subprocess.run(command, env=variables, capture_output=True, check=True).stdout.decode("cp1252")
+    assert f"{bertcap.compare(GOOD, POOR, REFERENCES).mean:+.1f}" in said
 
 
 def test_a_subset_compares_the_items_that_both_systems_have():
@@ -117,9 +146,11 @@ def test_the_commands_print_json_and_keep_their_notes_out_of_it(files, capsys):
     said = capsys.readouterr()
     assert json.loads(said.out)["scores"] == {"CIDEr": bertcap.score(GOOD, REFERENCES).corpus["CIDEr"]}
     assert "id from audioid" in said.err
-    assert main(["compare", "good.csv+good.json", "poor.csv", "--references", "truth.csv", "--json"]) == 0
+    assert main(["compare", "good.csv", "poor.csv", "--references", "truth.csv", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
-    assert (found["mean"], found["seeds"]) == (pytest.approx(bertcap.compare(GOOD, POOR, REFERENCES).mean), [2, 1])
+    assert (found["mean"], found["seeds"]) == (pytest.approx(bertcap.compare(GOOD, POOR, REFERENCES).mean), [1, 1])
+    assert main(["compare", "good.csv+good.json", "poor.csv", "--references", "truth.csv"]) == 1
+    assert "more than once" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("target", ["more.csv", "more.json"])

@@ -65,7 +65,8 @@ def test_uploads_are_captioned_or_named_with_the_cause(tmp_path, monkeypatch):
         monkeypatch.setitem(samples.SAMPLES, "audio", {"there": f"{address}/a.wav", "gone": f"{address}/b.wav"})
         controls, shown = widgets.shipped("esc10-sounds").children
         item, upload, typed = controls.children
-        assert "lasts 22 seconds, and the captioner hears the first 10" in shown.value
+        assert "<audio" in shown.value
+        assert "hears the first" not in shown.value
         item.label = "gone"
         assert "could not be downloaded" in shown.value
     about = {"type": "", "size": 4, "last_modified": datetime.now(UTC)}

@@ -11,16 +11,18 @@ from pycocoevalcap.cider.cider import Cider
 
 from bertcap import InputError
 from bertcap.config import presets
-from bertcap.config.settings import Train
+from bertcap.config.settings import M2Size, Train
 from bertcap.data.store import write_store
 from bertcap.models.bert_decoder import BertCaptioner, BertShape
 from bertcap.models.cnn10 import CNN10
 from bertcap.system.tensorfiles import load_tensors
 from bertcap.training import loop
 from bertcap.training.batches import CaptionSet, prefetched
-from bertcap.training.examples import Inputs, training_captions
+from bertcap.training.examples import Inputs, training_captions, with_lengths
 from bertcap.training.losses import Reward
+from bertcap.training.models import model_for
 from bertcap.training.schedules import learning_rate, sampling_probability
+from bertcap.training.validation import Validation
 from bertcap.training.vocabulary import Words
 from toys import CAPTIONERS, SENTENCES, toy_model, toy_task
 
@@ -154,7 +156,7 @@ def test_rare_words_are_unknown_and_long_captions_are_cut():
     vocabulary = Words.counted(["b a"] * 5 + ["c"] * 4 + ["z"] * 6, 5)
     assert vocabulary.tokens[4:] == ["z", "a", "b"]
     table = pd.DataFrame({"id": ["x"], "copy": [0], "caption": ["c " + "a " * 30]})
-    assert CaptionSet(table, vocabulary, None, Train()).tokens[0].tolist() == [0] + [5] * 15 + [3]
+    assert CaptionSet(table, vocabulary, None, Train(max_words=16)).tokens[0].tolist() == [0] + [5] * 15 + [3]
 
 
 @pytest.mark.parametrize("end_token", [True, False])
@@ -231,3 +233,21 @@ def test_both_phases_run_in_mixed_precision(name, device, tmp_path, monkeypatch)
     ).history
     assert history[3]["val_loss"] < history[0]["val_loss"]
     assert math.isfinite(history[4]["reward"])
+
+
+def test_a_long_caption_is_learnt_and_written_whole(tmp_path):
+    _, toy, _ = toy_task(tmp_path)
+    toy.inputs.store.about = {"source": "vectors"}
+    long = " ".join(f"w{n}" for n in range(60))
+    corpus = toy.inputs.corpus.assign(caption=lambda table: table["caption"].replace(SENTENCES[0], long))
+    settings = Train(min_count=1, epochs=1, updates=150, validations=1, lr=1e-2, schedule="one_cycle", beams=(1,))
+    table = training_captions(corpus, None, settings, 0)
+    words = Words.counted(table["caption"], 1)
+    settings = with_lengths(settings, corpus, table, words)
+    size = M2Size(width=32, heads=2, encoder_layers=1, decoder_layers=1, dropout=0)
+    model = model_for(size, words, toy.inputs.store, settings, 0)
+    validate = Validation(corpus, words, toy.inputs, settings)
+    loop.train(model, CaptionSet(table, words, toy.inputs, settings), validate, settings, 0, tmp_path)
+    assert validate.written[-1]["val0"] == long
+    with pytest.raises(InputError, match="past the limit of 500"):
+        with_lengths(Train(), corpus.assign(caption="w1 " * 501), table, words)

@@ -92,11 +92,14 @@ REFUSED = {
     "excel.csv": ("youtube_id,caption\nabc,x\n#NAME?,y", "line 3: a spreadsheet has turned this id"),
     "rounded.csv": ("image_id,caption\n1.23457E+11,x", "line 2: a spreadsheet"),
     "lost.csv": ("image_name| number| comment\n1.jpg| 4  A goat .", "line 2.*the cell 'comment' is missing"),
-    "orphan.json": ('{"images": [], "annotations": [{"image_id": 2, "caption": "x"}]}', "image_id 2 is not among"),
+    "orphan.json": (
+        '{"images": [{"id": 1}], "annotations": [{"image_id": 2, "caption": "x"}]}',
+        "image_id 2 is not among",
+    ),
     "deep.json": ("[" * 100_000, "nested too deeply"),
     "groups.json": (
         '{"train": [{"id": 1, "caption": "x"}], "holdout": [{"id": 2, "caption": "y"}]}',
-        "group 'holdout'",
+        "split 'holdout'",
     ),
     "other.csv": ("bild;satz\na.jpg;ein Hund", "It has 'bild', 'satz'; name them"),
 }

@@ -11,9 +11,10 @@ from bertcap.study.cli import main
 from bertcap.study.runner import Request, make_plan
 from bertcap.system.storage import write_json
 from bertcap.system.tensorfiles import save_weights
+from bertcap.training.batches import CaptionSet
 from bertcap.training.models import model_for, save_description
 from bertcap.training.vocabulary import new_vocabulary
-from test_first_release import OUT, project  # noqa: F401
+from releases import OUT
 from toys import SENTENCES, TINY_BERT, WIDTH, toy_task
 
 SMALL = {"width": 16, "heads": 2, "encoder_layers": 1}
@@ -22,16 +23,17 @@ SIZES = [M2Size(**SMALL), AoANetSize(**SMALL), XLANSize(**SMALL), BertSize(check
 
 def started(tmp_path, size, about=None, **changes):
     """A first model and its words, and a second that starts from it with other captions."""
-    store = toy_task(tmp_path)[1].inputs.store
+    captions = toy_task(tmp_path)[1]
+    store = captions.inputs.store
     store.about = {"modality": "image", "source": "regions", "settings": {}}
-    settings = Train(min_count=1, trim_pieces=True)
+    settings = Train(min_count=1, trim_pieces=True, max_words=16)
     words = new_vocabulary(size, SENTENCES, settings)
     first = model_for(size, words, store, settings, 0).eval()
     with torch.no_grad():
         for parameter in first.parameters():
             parameter += 0.1 * torch.randn_like(parameter)
     save_weights(first, tmp_path / "xe.safetensors")
-    save_description(first, size, words, store, settings, tmp_path)
+    save_description(first, size, CaptionSet(captions.table, words, captions.inputs, settings), settings, tmp_path)
     write_json(tmp_path / "training.json", "training", {"chosen": {"xe": {}}})
     store.about |= about or {}
     settings, size = (
@@ -63,7 +65,7 @@ def test_another_model_or_other_features_are_refused(tmp_path, changes, message)
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("project")
+@pytest.mark.usefixtures("first_release")
 def test_a_study_starts_from_a_published_run(capsys):
     start = OUT / "runs/image-none-seed0"
     overrides = [f"train.init={start}", "train.lr=1e-9", "train.epochs=1", "train.scst_epochs=0"]

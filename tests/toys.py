@@ -43,7 +43,7 @@ def toy_model(name, vocab_size, dropout=0.1, seed=0):
 
 def toy_task(folder, **overrides):
     """Six items, each with its own features and sentence, repeated in every split."""
-    settings = Train(**{"min_count": 1, "batch_items": 3, "beams": (2,), "max_length": 10} | overrides)
+    settings = Train(**{"min_count": 1, "batch_items": 3, "beams": (2,), "max_words": 16, "max_length": 10} | overrides)
     rows = [(f"{split}{n}", "", split, text) for split in ("train", "val", "test") for n, text in enumerate(SENTENCES)]
     corpus = pd.DataFrame(rows, columns=["id", "file", "split", "caption"])
 

@@ -73,7 +73,7 @@ def resolve_arms(study: Study, overrides: Overrides | None = None) -> list[Resol
                 if here and (study.arms is None or any(_names(wanted, name, point) for wanted in study.arms)):
                     own.append(_resolve(study, modality, name, point, part.tune | search, given))
                     _check_count(study, arms + own)
-        if study.arms is None:
+        if study.arms is None and given.keys().isdisjoint(points[0][0]):  # no arm was left out
             _check_varied(part, modality, own)
         for name in part.models:  # a mistyped name would otherwise leave its model at paper size
             _size(part, name, f"{modality}.models.{name}", None, {})

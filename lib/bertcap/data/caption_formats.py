@@ -219,7 +219,7 @@ def _link(notes: list[dict[str, Any]], items: list[dict[str, Any]], given: Colum
     """The key by which most captions find an item, and the items by that key's values."""
     named = [key for key in notes[0] if column_name(key) == column_name(given.id)]
     best: tuple[str, dict[str, Any]] = "", {}
-    most = 0
+    most = -1
     for key in named or [key for key in notes[0] if column_name(key).endswith("id") and column_name(key) != "id"]:
         by_id = {str(item.get(key, item.get("id"))): item for item in items}
         if (count := sum(str(note.get(key)) in by_id for note in notes)) > most:

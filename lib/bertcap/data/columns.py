@@ -28,7 +28,7 @@ NAMING = "name them with data.columns in a study file, or columns= in Python, or
 NAMING_PREDICTIONS = "name them with --prediction-columns, such as id=question_id, or prediction_columns= in Python"
 
 
-class NoSuchColumns(InputError):
+class ColumnsError(InputError):
     """The table lacks the columns that were named, or those that are needed."""
 
 
@@ -70,7 +70,7 @@ def holds_only_captions(names: list[str], given: Columns) -> bool:
 
 
 def no_header(path: Path, seen: list[str], predicted: bool) -> InputError:
-    return NoSuchColumns(
+    return ColumnsError(
         f"{path}: no header names both a caption column (caption, caption_1, text, description) and a file or id "
         f"column (file_name, image, audio, id). It has {listing(seen, 12)}; "
         f"{NAMING_PREDICTIONS if predicted else NAMING}"
@@ -82,7 +82,7 @@ def choose_columns(records: list[Record], given: Columns, path: Path, predicted:
     names = list(dict.fromkeys(name for _, cells in records for name in cells))
     roles = {role: column_name(name) for role in ("id", "file", "split") if (name := getattr(given, role))}
     if absent := [name for name in (*roles.values(), *map(column_name, given.caption)) if name not in names]:
-        raise NoSuchColumns(f"{path} has no column {absent[0]!r}; it has {listing(names, 12)}")
+        raise ColumnsError(f"{path} has no column {absent[0]!r}; it has {listing(names, 12)}")
     captions = caption_columns(names, given, predicted)
     free = [name for name in names if name not in (*captions, *roles.values())]
     fits = {"file": is_media_name, "split": lambda cell: str(cell).strip().casefold() in SPLIT_NAMES}

@@ -24,7 +24,7 @@ def first_twins(corpus: pd.DataFrame, media: Path, vectors: Path | None) -> pd.S
     if not vectors:  # only files of equal size need to be read
         sizes = {item: path.stat().st_size for item, path in _files(corpus, media).items()}
         counts = Counter(sizes.values())
-        candidates = corpus[corpus["id"].isin([item for item, size in sizes.items() if counts[size] > 1])]
+        candidates = corpus[corpus["id"].isin([item for item, size in sizes.items() if size and counts[size] > 1])]
     contents = corpus["id"].map(content_hashes(candidates, media, vectors)).fillna(corpus["file"])
     firsts: dict[str, str] = {}
     for file, content in sorted(zip(corpus["file"], contents, strict=True)):

@@ -29,7 +29,7 @@ def check_folder(plan: Plan, home: Path) -> None:
     try:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
-        plan.problems.append(f"nothing can be written in {nearest} ({error.strerror}); give another --out")
+        raise InputError(f"nothing can be written in {nearest} ({error.strerror}); give another --out") from None
 
 
 def would_replace(plan: Plan, out: Path) -> str | None:

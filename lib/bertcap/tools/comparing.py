@@ -18,7 +18,7 @@ from bertcap.analysis.intervals import Difference, paired_difference, unpaired_d
 from bertcap.analysis.results import Results
 from bertcap.config.limits import FEWEST_SEEDS
 from bertcap.config.schema import Claim
-from bertcap.data.columns import NoSuchColumns
+from bertcap.data.columns import ColumnsError
 from bertcap.errors import InputError, listing
 from bertcap.metrics.scores import Scorer
 from bertcap.system.storage import RUN_SCORES, read_json
@@ -233,7 +233,7 @@ def _predictions(systems: list[System], columns: Naming) -> list[pd.DataFrame]:
     tables, named = [], False
     for given in (system.given for system in systems):
         if columns and isinstance(given, str | os.PathLike) and not is_run(given):
-            with suppress(NoSuchColumns):
+            with suppress(ColumnsError):
                 tables.append(as_table(given, columns, predicted=True))
                 named = True
                 continue

@@ -102,8 +102,9 @@ class TrainedCaptioner:
         """
         given = _listed(paths)
         if not any(path.is_dir() for path in given):
-            for file in given if self.modality == "audio" else []:
-                self._check(file)
+            if not isinstance(self.encoder, ImageEncoder):  # a photo is checked as it is read
+                for file in given:
+                    self._check(file)
             return self._captions(given)
         table = self.caption_files(given)
         for problem in filter(None, table["problem"]):
