@@ -31,7 +31,8 @@ dependencies:
   - ipywidgets=8.1
   - papermill=2.7
   - matplotlib-base=3.11
-  - mistune=3
+  - nbconvert-core=7
+  - jinja2=3.1
   - dask-core=2026.8
   - distributed=2026.8
   - dask-jobqueue=0.9

@@ -18,12 +18,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 MODULES = (
     "torch torchaudio transformers safetensors pandas scipy matplotlib PIL soundfile h5py openpyxl pydantic yaml "
-    "papermill ipykernel mistune dask rich psutil filelock charset_normalizer"
+    "papermill ipykernel ipywidgets nbconvert dask rich psutil filelock charset_normalizer"
 )
 EXTRA_MODULES = {
     "--test": "pytest xdist hypothesis distributed dask_jobqueue",
     "--lint": "ruff mypy",
-    "--lab": "jupyterlab ipywidgets",
+    "--lab": "jupyterlab",
 }
 INSIDE = "BERTCAP_ENVIRONMENT"  # set once we have moved into the environment that we built
 

@@ -12,9 +12,9 @@ from bertcap.config.locations import study_files
 from bertcap.config.reader import load_study
 from bertcap.models.build import new_captioner
 from bertcap.study.machine import cpu_precision
-from bertcap.training import loop
 from bertcap.training.decoding import decode_tokens, gram_weights
 from bertcap.training.losses import cross_entropy
+from bertcap.training.run import Run
 from workload import Workload, print_table
 
 UPDATES, ITEMS = 600, 1000
@@ -26,9 +26,9 @@ def report(work: Workload) -> None:
     with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, BERTCAP_CPU_PRECISION=precision):
         captions = work.caption_set(6000, (10, 768), vocabulary, arm.train, Path(folder))
         torch.manual_seed(0)
-        run = loop.Run(new_captioner(arm.size, len(vocabulary), 768), arm.train, Path(folder), "", "")
+        run = Run(new_captioner(arm.size, len(vocabulary), 768), captions, arm.train, Path(folder))
         for batch in captions.batches(captions.updates(0, UPDATES, 10, 0), run.device):
-            loop.update(run, cross_entropy, batch, 1e-3, arm.train)
+            run.step(*cross_entropy(run.model, batch), lr=1e-3)
         items, weights = captions.inputs.arrays(captions.ids[:ITEMS]), gram_weights(captions.table)
         consensus = arm.train.model_copy(update={"decode": "consensus"})
         torch.set_num_threads(1)

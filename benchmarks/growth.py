@@ -13,26 +13,24 @@ import psutil
 
 from bertcap import score
 from bertcap.augmentation.table import augment_corpus
-from bertcap.config import presets
 from bertcap.config.settings import Augment, Train
 from bertcap.training.losses import Reward
 from workload import Workload, print_table
 
+TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
 Job = Callable[[Workload, int, Path], Callable[[], object]]  # sets the work up, and returns the part to time
 
 
 def augmenting(work: Workload, count: int, folder: Path) -> Callable[[], object]:
     rows = [(str(n), "train", text) for n, texts in enumerate(work.references(count // 5)) for text in texts]
     corpus = pd.DataFrame(rows, columns=["id", "split", "caption"])
-    return lambda: augment_corpus(
-        corpus, Augment(method="bert", model=presets.MODELS["bert_tiny"]["checkpoint"]), 0, folder
-    )
+    return lambda: augment_corpus(corpus, Augment(method="bert", model=TINY_BERT), 0, folder)
 
 
 def rewarding(work: Workload, count: int, folder: Path) -> Callable[[], object]:
     vocabulary = work.words(10_201)
     captions = work.caption_set(count // 5, (1, 1), vocabulary, Train(), folder)
-    return lambda: Reward(captions, vocabulary, Train())
+    return lambda: Reward(captions, Train())
 
 
 def scoring(work: Workload, count: int, folder: Path) -> Callable[[], object]:

@@ -10,10 +10,10 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from bertcap.config.arms import ResolvedArm
+from bertcap.config.arms import Arm
 from bertcap.config.locations import study_files
+from bertcap.config.models import BertSize
 from bertcap.config.reader import load_study
-from bertcap.config.settings import BertSize
 from bertcap.models.build import new_captioner
 from bertcap.models.cnn10 import CNN10
 from bertcap.system.hub import model_folder
@@ -32,7 +32,7 @@ STUDIES = {
 GPU_TFLOPS, LEAST_UPDATE_SECONDS, SELF_CRITICAL_COST = 30, 0.04, 5
 
 
-def measure(work: Workload, study: str, arm: ResolvedArm) -> tuple[float, float, float]:
+def measure(work: Workload, study: str, arm: Arm) -> tuple[float, float, float]:
     """Per item: the seconds and GFLOP of a cross-entropy update. Then the model's millions of parameters."""
     shape, words, _, _ = STUDIES[study]
     audio = arm.modality == "audio"
@@ -64,7 +64,7 @@ def measure(work: Workload, study: str, arm: ResolvedArm) -> tuple[float, float,
     return seconds / count, counter.get_total_flops() / count / 1e9, sum(p.numel() for p in model.parameters()) / 1e6
 
 
-def gpu_hours(study: str, arms: list[ResolvedArm], gflop: dict[str, float]) -> float:
+def gpu_hours(study: str, arms: list[Arm], gflop: dict[str, float]) -> float:
     """Training only. A model that was not timed counts as the costliest that was."""
     total = 0.0
     for arm in arms:

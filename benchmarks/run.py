@@ -5,8 +5,8 @@ python benchmarks/run.py models     each model's share of the matrix-product rat
 python benchmarks/run.py growth     time and peak memory at the usual size and at ten times it
 python benchmarks/run.py stores     an epoch over features in memory and on disk, in full and half precision
 python benchmarks/run.py consensus  consensus decoding beside a beam search
-python benchmarks/run.py earlier    updates, a study of 40 runs and the demo, each beside an earlier commit
-python benchmarks/run.py demo       the demo alone, beside that commit
+python benchmarks/run.py release    the demo and the usual commands, each beside the last release
+python benchmarks/run.py demo       the demo alone, beside that release
 python benchmarks/run.py            all of them
 """
 
@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "lib"))
 
 from bertcap.study.machine import ALLOCATOR
 
-PARTS = ("speed", "models", "growth", "stores", "consensus", "earlier")
+PARTS = ("speed", "models", "growth", "stores", "consensus", "release")
 
 
 def main() -> None:
@@ -28,26 +28,26 @@ def main() -> None:
     parser.add_argument("--captions", type=Path, help="a caption file, such as COCO's; without it, generated captions")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--match", default="", help="only the rows whose function's name holds this")
-    parser.add_argument("--beside", default="3997880", metavar="COMMIT", help="for `earlier`: the first release")
+    parser.add_argument("--beside", default="7e73517", metavar="COMMIT", help="for `release`")
     given = parser.parse_args()
     if given.parts == ["demo"]:
-        given.parts, given.match = ["earlier"], "demo"
+        given.parts, given.match = ["release"], "demo"
     if set(given.parts) - set(PARTS):
         parser.error(f"the parts are {', '.join(PARTS)}")
     if not ALLOCATOR.items() <= os.environ.items():  # as in a study's kernels, and the same for both sides of a pair
         os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | ALLOCATOR)
 
     import consensus
-    import earlier
     import growth
     import model_rates
+    import release
     import speed
     import stores
     from workload import Workload
 
     work = Workload(given.captions, given.repeats, given.match, given.beside)
     print(work.describe())
-    for name, part in zip(PARTS, (speed, model_rates, growth, stores, consensus, earlier), strict=True):
+    for name, part in zip(PARTS, (speed, model_rates, growth, stores, consensus, release), strict=True):
         if name in given.parts or not given.parts:
             part.report(work)
 

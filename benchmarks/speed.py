@@ -21,9 +21,9 @@ from bertcap import augment, build_model, score, tokenize
 from bertcap.augmentation.edits import words_of
 from bertcap.augmentation.masked_lm import masked_lm
 from bertcap.augmentation.nlpaug_engine import library_augmenter
-from bertcap.config import presets
+from bertcap.config.models import MODELS, M2Size, size_from
 from bertcap.config.settings import Augment, Train
-from bertcap.data import tokenizer
+from bertcap.metrics import tokenizer
 from bertcap.models.interface import Special
 from bertcap.models.search import beam_search
 from bertcap.system.hub import model_folder
@@ -104,16 +104,13 @@ def scoring(work: Workload) -> Rows:
 
 
 def m2(work: Workload) -> Rows:
-    settings, vocabulary = (
-        Train.model_validate(presets.TRAINING["m2"] | {"max_words": 50}),
-        work.words(10_201),
-    )  # no caption is cut
+    settings, vocabulary = Train.model_validate(M2Size.recipe | {"max_length": 20}), work.words(10_201)
     torch.manual_seed(0)
     model = build_model("m2", vocab_size=len(vocabulary))
     optimiser, scale = torch.optim.Adam(model.parameters(), 1e-7, fused=True), work.gflops[0] / AUTHORS_GFLOPS
     with tempfile.TemporaryDirectory() as folder:
         captions = work.caption_set(1000, (50, 2048), vocabulary, settings, Path(folder))
-        reward, plans = Reward(captions, vocabulary, settings), captions.epoch(10, np.random.default_rng(0))
+        reward, plans = Reward(captions, settings), captions.epoch(10, np.random.default_rng(0))
 
         def update(loss: torch.Tensor) -> None:
             optimiser.zero_grad()
@@ -151,7 +148,7 @@ def m2(work: Workload) -> Rows:
 @torch.no_grad()
 def decoder(work: Workload, name: str, clips: int, target: float) -> list[str]:
     model: Any = build_model(name, feature_size=512).eval()
-    folder = model_folder(presets.MODELS[name]["checkpoint"])
+    folder = model_folder(size_from({"architecture": name}).model_dump()["checkpoint"])
     twin = transformers.AutoModelForCausalLM.from_pretrained(folder, is_decoder=True, add_cross_attention=True).eval()
     features, mask = torch.randn(clips, 39, 512), torch.ones(clips, 39, dtype=torch.bool)  # ten seconds each
     endless, start = Special(101, 102, 0, banned=(101, 102, 0)), torch.full((clips, 1), 101)
@@ -173,7 +170,7 @@ def decoder(work: Workload, name: str, clips: int, target: float) -> list[str]:
         lambda: beam_search(model, model.encode(features, mask), endless, 5, 20, "normalised"),
     )
     return row(
-        f"{presets.LABELS[name]}, beam 5, 20 steps, {clips} clips",
+        f"{MODELS[name].label}, beam 5, 20 steps, {clips} clips",
         "Hugging Face `generate`",
         "clips",
         clips,

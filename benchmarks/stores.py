@@ -50,7 +50,7 @@ def rows(work: Workload, count: int, half: bool) -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory() as folder:
         captions = work.caption_set(count, (50, 2048), vocabulary, Train(), Path(folder), half)
         store, epoch = captions.inputs.store, epoch_of(captions, len(vocabulary))
-        name = f"{count:,} photos, {store.path.stat().st_size / 1e9:.1f} GB{', half precision' * half}"
+        name = f"{count:,} photos, {store.path.stat().st_size / 1e9:.1f} GB{', half precision' if half else ''}"
         for state, cold, ahead in STATES:
             if cold:
                 evict(store)

@@ -46,11 +46,6 @@ class Workload:
 
         return self.items[:count] + [[spliced() for _ in range(5)] for _ in range(count - len(self.items))]
 
-    def save_corpus(self, path: Path) -> None:
-        """As many training items as Flickr8k has."""
-        rows = [(f"i{n}", "train", text) for n, texts in enumerate(self.references(6000)) for text in texts]
-        pd.DataFrame(rows, columns=["id", "split", "caption"]).to_csv(path, index=False)
-
     def words(self, size: int) -> Words:
         """The captions' vocabulary, filled up to a model's size."""
         own = Words.counted((text for texts in self.items for text in texts), 1).tokens[4:]

@@ -1,22 +1,27 @@
 # Every table and figure of both papers in miniature, on generated pictures and sounds.
-#   python run_all.py              8 to 25 minutes on 2 cores
+#   python run_all.py demo         3 to 10 minutes on 2 cores
 title: Both papers in miniature
 note: >-
   The pictures, sounds and captions are generated, the models are small, and there is one seed. This shows that
-  every method works and what its output looks like. It is no evidence for or against either paper.
+  every method works and what its output looks like. It is no evidence for or against either paper. Copies double
+  the updates, which alone helps models that train so briefly, so compare them with Repeated. To save time,
+  only the sounds' captions are scored with SPICE.
 threads: 1
 teaching: true  # results/demo/notebooks/ then holds the worked examples too
 
 image:
-  data: {layout: scenes, items: [300, 50, 50]}
+  data: {layout: scenes, items: [200, 30, 40]}
   features: {backbone: microsoft/resnet-50, pixels: 128, grid: 2}  # it tells colours apart better than DINOv2
   augment: {model: distilbert-base-uncased}  # half the cost of bert-base-uncased
-  train: {epochs: 10, schedule: one_cycle, lr: 4e-3, scst_epochs: 1, scst_lr: 2e-4, beams: [3], max_words: 16}
+  train: {epochs: 8, schedule: one_cycle, lr: 5e-3, scst_epochs: 1, scst_lr: 2e-4, beams: [3]}
+  evaluate: {metrics: [BLEU-1, BLEU-2, BLEU-3, BLEU-4, METEOR, ROUGE-L, CIDEr]}  # SPICE takes 10 s to start, each run
   models:
-    m2: {width: 64, heads: 4, encoder_layers: 2, decoder_layers: 1, memory_slots: 8, train: {max_regions: 50}}
+    m2: {width: 64, heads: 4, encoder_layers: 2, decoder_layers: 1, memory_slots: 8}
     aoanet: {width: 64, heads: 4, encoder_layers: 1, dropout: 0.1}
-    xlan: {width: 64, heads: 4, encoder_layers: 1, dropout: 0.1, train: {lr: 3e-3, batch_items: 10, scst_batch_items: 10}}
-    bert_tiny: {dropout: 0.1, train: {epochs: 6, scst_epochs: 0, lr: 2e-3, batch_items: 3, max_words: 49, max_length: 24, beams: [1]}}
+    xlan: {width: 64, heads: 4, encoder_layers: 1, dropout: 0.1, train: {lr: 4e-3, batch_items: 10, scst_batch_items: 10}}
+    bert_tiny:
+      dropout: 0.1
+      train: {scst_epochs: 0, lr: 2e-3, batch_items: 5, max_length: 24, beams: [1], trim_pieces: true}
   arms:
     none:
     bert: {augment: {method: bert, d: 2, p: 0.1}}
@@ -45,12 +50,12 @@ image:
     7b: {says: Augmentation speeds up training per update, arm: bert, over: repeated, measure: validation_by_updates}
 
 audio:
-  data: {layout: soundscapes, items: [600, 40, 50], seconds: 3}
-  features: {channels: 8, frozen: true, tagging_epochs: 6, seconds: 10}
+  data: {layout: soundscapes, items: [500, 30, 30], seconds: 3}
+  features: {channels: 8, frozen: true, tagging_epochs: 6}
   models:
     bert_tiny: {dropout: 0.1}
   augment: {model: distilbert-base-uncased}
-  train: {epochs: 8, schedule: one_cycle, lr: 1.5e-3, batch_items: 8, max_words: 49, max_length: 24, beams: [1, 3]}
+  train: {epochs: 8, schedule: one_cycle, lr: 1.5e-3, batch_items: 8, max_length: 24, beams: [1, 3], trim_pieces: true}
   arms:
     bert_tiny:
     bert_tiny_random: {pretrained: false}

@@ -1,6 +1,6 @@
 # Liu et al. 2022 at its own settings: Tables I to IV. Needs a GPU; never run in full by us.
 #   python run_all.py paper_audio --data DIR --download      fetches the captions; docs/data.md covers the audio
-# The optimiser, the 30 epochs and the 50-token limit are the BERT decoder's defaults (lib/bertcap/config/presets.py).
+# The optimiser, the 30 epochs and the 50-token limit are the BERT decoder's defaults (lib/bertcap/config/models.py).
 title: Leveraging pre-trained BERT for audio captioning, reproduced
 seeds: [0, 1, 2]
 device: cuda

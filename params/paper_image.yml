@@ -1,6 +1,6 @@
 # Atliha and Šešok 2020 at its own settings: Tables 1 and 2, Figures 1 to 5. Needs a GPU; never run in full by us.
 #   python run_all.py paper_image --data DIR --download
-# Each model keeps its authors' optimiser (lib/bertcap/config/presets.py). The epochs and the beam are the paper's.
+# Each model keeps its authors' optimiser (lib/bertcap/config/models.py). The epochs and the beam are the paper's.
 title: Text augmentation using BERT for image captioning, reproduced
 seeds: [0]  # as in the paper; verdicts on the claims need three or more, which weekend_image has
 device: cuda

@@ -1,5 +1,5 @@
-# The small models that the notebooks use when they are opened by themselves.
-# Each notebook makes what it needs on first use. All of it takes about 3 minutes on 2 cores.
+# Small captioners to try side by side in the tour: set its `results` to "../results/tour".
+#   python run_all.py tour         about 3 minutes on 2 cores
 title: The tour's models
 note: Generated data and one seed. This shows how the methods work, not whether they help.
 threads: 1

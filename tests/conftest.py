@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-from bertcap.metrics.availability import why_not
+from bertcap.metrics.catalogue import unavailable_metrics
 from releases import edit, unpack
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
@@ -45,11 +45,11 @@ def second_release(tmp_path, monkeypatch):
 
 @pytest.fixture
 def java():
-    if reason := why_not("METEOR"):
+    if reason := unavailable_metrics(["METEOR"]).get("METEOR"):
         pytest.skip(reason)
 
 
 @pytest.fixture
 def corenlp():
-    if reason := why_not("SPICE"):
+    if reason := unavailable_metrics(["SPICE"]).get("SPICE"):
         pytest.skip(reason)

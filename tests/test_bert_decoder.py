@@ -6,14 +6,13 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from bertcap import InputError, build_model, load_captioner, tokenize
-from bertcap.config.settings import BertSize
+from bertcap.config.models import BertSize
 from bertcap.system.hub import model_folder
 from bertcap.training.batches import CaptionSet
-from bertcap.training.loop import train
 from bertcap.training.models import model_for, save_description
 from bertcap.training.validation import Validation
 from bertcap.training.vocabulary import Pieces, new_vocabulary
-from toys import SENTENCES, TINY_BERT, WIDTH, toy_task
+from toys import SENTENCES, TINY_BERT, WIDTH, toy_task, train
 
 CROSS = {"q": "self.query", "k": "self.key", "v": "self.value", "out": "output.dense", "norm": "output.LayerNorm"}
 
@@ -135,5 +134,5 @@ def test_a_trimmed_decoder_learns_and_loads_again(tmp_path):
     validate = Validation(validate.captions.table.assign(split="val"), pieces, inputs, settings)
     captions = CaptionSet(captions.table, pieces, inputs, settings)
     save_description(model, size, captions, settings, tmp_path)
-    train(model, captions, validate, settings, 0, tmp_path)
+    train(model, captions, validate, settings, tmp_path)
     assert load_captioner(tmp_path).caption_features(inputs.arrays(captions.ids)) == SENTENCES

@@ -13,17 +13,16 @@ from torch.nn import functional as F
 from bertcap import InputError
 from bertcap.config.settings import Train
 from bertcap.data.subsets import Subset
-from bertcap.training import loop
 from bertcap.training.batches import IGNORED, CaptionSet
-from bertcap.training.checkpoints import Run
 from bertcap.training.examples import vocabulary_captions
 from bertcap.training.noise import noisy
+from bertcap.training.run import Run
 from bertcap.training.schedules import learning_rate, position
 from bertcap.training.validation import item_losses
 from bertcap.training.vocabulary import Words
 from bertcap.training.word_losses import total_surprise
 from test_training import Stop, stop_after
-from toys import CAPTIONERS, toy_model, toy_task
+from toys import CAPTIONERS, toy_model, toy_task, train
 
 
 def caption_set(versions):
@@ -55,7 +54,7 @@ def test_a_budget_is_spent_exactly_and_resumes_exactly(tmp_path, monkeypatch):
     settings, captions, validate = toy_task(tmp_path, updates=11, validations=3, patience=1, lr=1e-9, **options)
 
     def run(folder):
-        return loop.train(toy_model("m2", len(validate.vocabulary)), captions, validate, settings, 0, tmp_path / folder)
+        return train(toy_model("m2", len(validate.vocabulary)), captions, validate, settings, tmp_path / folder)
 
     with monkeypatch.context() as patch:
         stop_after(patch, 5)
@@ -112,11 +111,9 @@ def test_noise_changes_what_is_read_and_not_what_is_predicted(tmp_path):
 
 
 def test_decoupled_decay_shrinks_a_weight_by_the_rate_whatever_its_gradient(tmp_path):
+    settings, captions, _ = toy_task(tmp_path, weight_decay=0.5, decoupled_decay=True)
     model = toy_model("m2", 9)
-    run, before = (
-        Run(model, Train(weight_decay=0.5, decoupled_decay=True), tmp_path, "", ""),
-        model.output.weight.clone(),
-    )
+    run, before = Run(model, captions, settings, tmp_path), model.output.weight.clone()
     model.output.weight.grad = torch.zeros_like(before)
     run.optimiser.param_groups[0]["lr"] = 0.1
     run.optimiser.step()
@@ -152,11 +149,9 @@ def test_the_fused_word_layer_has_pytorchs_loss_and_gradients(words, rounded, to
 def test_a_folder_refuses_a_model_that_differs_only_in_its_dropout(tmp_path, name):
     settings, captions, validate = toy_task(tmp_path, epochs=1)
     model = toy_model(name, len(validate.vocabulary))
-    assert loop.train(model, captions, validate, settings, 0, tmp_path) == loop.train(
-        model, captions, validate, settings, 0, tmp_path
-    )
+    assert train(model, captions, validate, settings, tmp_path) == train(model, captions, validate, settings, tmp_path)
     with pytest.raises(InputError, match="another model"):
-        loop.train(toy_model(name, len(validate.vocabulary), dropout=0.3), captions, validate, settings, 0, tmp_path)
+        train(toy_model(name, len(validate.vocabulary), dropout=0.3), captions, validate, settings, tmp_path)
 
 
 def test_a_folder_refuses_the_random_twin_of_its_pretrained_decoder(tmp_path):
@@ -166,6 +161,6 @@ def test_a_folder_refuses_the_random_twin_of_its_pretrained_decoder(tmp_path):
     pretrained, random = (build_model("bert_tiny", feature_size=12, pretrained=flag) for flag in (True, False))
     for model in (pretrained, random):
         model.decoder.keep_words(range(len(validate.vocabulary)))
-    loop.train(pretrained, captions, validate, settings, 0, tmp_path)
+    train(pretrained, captions, validate, settings, tmp_path)
     with pytest.raises(InputError, match="another model"):
-        loop.train(random, captions, validate, settings, 0, tmp_path)
+        train(random, captions, validate, settings, tmp_path)

@@ -10,9 +10,8 @@ from bertcap import InputError, build_model
 from bertcap.models.interface import Slots, Special
 from bertcap.models.search import beam_search, sample
 from bertcap.training.decoding import caption_text, decode_tokens
-from bertcap.training.loop import train
 from bertcap.training.losses import Reward, self_critical
-from toys import CAPTIONERS, SENTENCES, WIDTH, toy_model, toy_task
+from toys import CAPTIONERS, SENTENCES, WIDTH, toy_model, toy_task, train
 
 SPECIAL = Special(start=2, end=3, pad=1, banned=(1, 2))
 STYLES = ["frozen", "pool", "normalised"]
@@ -146,7 +145,7 @@ def test_samples_follow_the_model():
 def test_it_overfits_a_few_items(name, tmp_path):
     settings, captions, validate = toy_task(tmp_path, epochs=60, batch_items=6, lr=1e-2, schedule="one_cycle")
     model = toy_model(name, len(validate.vocabulary), dropout=0)
-    train(model, captions, validate, settings, 0, tmp_path)
+    train(model, captions, validate, settings, tmp_path)
     found = decode_tokens(model, validate.vocabulary, captions.inputs.arrays(captions.ids), settings, [2])[2]
     assert [caption_text(tokens, validate.vocabulary, settings) for tokens in found] == SENTENCES
 
@@ -159,8 +158,8 @@ def test_self_critical_training_raises_the_reward(name, baseline, tmp_path):
         tmp_path, epochs=8 if name == "m2" else 28, lr=5e-3, batch_items=6, scst_baseline=baseline, scst_samples=20
     )
     model = toy_model(name, len(validate.vocabulary), dropout=0)
-    train(model, captions, validate, settings, 0, tmp_path)
-    reward, optimiser = Reward(captions, validate.vocabulary, settings), torch.optim.Adam(model.parameters(), 1e-3)
+    train(model, captions, validate, settings, tmp_path)
+    reward, optimiser = Reward(captions, settings), torch.optim.Adam(model.parameters(), 1e-3)
     batch, rewards = captions.batch(captions.groups), []
     for _ in range(90):  # AoANet's reward is flat for the first 30
         loss, totals = self_critical(model.train(), batch, reward, settings)

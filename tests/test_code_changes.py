@@ -17,21 +17,18 @@ NOTEBOOKS = {path.name[:2]: path for path in sorted(HOME.glob("notebooks/0[1-6]*
 @pytest.mark.parametrize(
     ("file", "old", "new", "expected"),
     [
-        ("report/curves.py", "linewidth=1.4", "linewidth=2", {"06"}),
+        ("report/plots.py", "linewidth=1.4", "linewidth=2", {"06"}),
         ("report/style.py", "dpi=130", "dpi=99", {"06"}),
-        ("training/schedules.py", "** 0.5", "** 0.4", {"03", "04"}),
-        ("training/schedules.py", "For cross-entropy.", "Other words.", set()),
-        ("training/schedules.py", "# up for a tenth", "# another comment", set()),
-        ("models/xlan.py", "CELU_ALPHA = 1.3", "CELU_ALPHA = 1", {"03", "04", "05"}),
-        ("data/columns.py", '"comment", ', '"remark", ', {"01", "02"}),
-        ("augmentation/synonyms.py", "+ 0.5", "+ 1", {"02"}),
-        ("training/loop.py", "lower the learning rate", "try a lower rate", set()),
-        ("data/columns.py", "no header names both", "the header lacks", set()),
-        ("training/loop.py", "validating{last}", "checking{last}", set()),
+        ("training/run.py", "** 0.5", "** 0.4", {"03", "04"}),
+        ("training/run.py", "For cross-entropy.", "Other words.", set()),
+        ("training/run.py", "# up for a tenth", "# another comment", set()),
+        ("models/xlan.py", "CELU_ALPHA = 1.3", "CELU_ALPHA = 1", {"03", "04", "05", "06"}),
+        ("augmentation/table.py", "ALIKE = 0.7", "ALIKE = 0.8", {"02"}),
+        ("training/run.py", "lower the learning rate", "try a lower rate", set()),
+        ("data/tables.py", "no header names both", "the header lacks", set()),
+        ("training/run.py", "validating{last}", "checking{last}", set()),
         ("config/settings.py", "    scst_epochs:", "    novel: int = 0\n    scst_epochs:", set()),
-        ("config/settings.py", "self.width % (2 * self.heads)", "self.width % self.heads", set()),
-        ("config/settings.py", "self.tokenizer or self.checkpoint", "self.checkpoint", {"03", "04", "05"}),
-        ("training/schedules.py", "import math\n", "import math\nsetattr(math, 'pi', 3)\n", {"03", "04"}),
+        ("training/run.py", "import math\n", "import math\nsetattr(math, 'pi', 3)\n", {"03", "04"}),
         ("study/console.py", "LOG_SECONDS = 30", "LOG_SECONDS = 3", set()),
     ],
 )
@@ -48,8 +45,8 @@ def test_an_edit_reaches_only_the_notebooks_that_use_it(tmp_path, file, old, new
     ("old", "new", "counts"),
     [
         ("Can a model learn", "Will it learn", False),
-        ("curves.one_run", "curves.other", False),
-        ("recipe, seed, folder", "recipe, 1, folder", True),
+        ("plots.one_run", "plots.other", False),
+        ("recipe.label_smoothing, run", "0.2, run", True),
     ],
 )
 def test_only_a_notebooks_working_cells_count(tmp_path, old, new, counts):
@@ -117,17 +114,19 @@ def imports_of(package):
 
 
 def test_a_package_imports_only_those_before_it():
-    order = "system config data metrics models features augmentation training trained".split()
-    order += "costs analysis tools report study notebook".split()
+    order = "system metrics config data models features augmentation training analysis tools report study".split()
     assert sorted(order) == sorted(path.parent.name for path in PACKAGE.glob("*/__init__.py"))
     for number, package in enumerate(order):
         imported = {name.split(".")[1] for name in imports_of(package) if name.startswith("bertcap.")}
-        assert imported.isdisjoint(order[number + 1 :]), package
+        allowed = {"models"} if package == "config" else set()  # a size builds its architecture
+        assert imported & set(order[number + 1 :]) == allowed, package
 
 
 @pytest.mark.parametrize(("package", "library"), [("config", "torch"), ("study", "torch"), ("analysis", "matplotlib")])
 def test_the_light_packages_stay_light(package, library):
-    modules = [f"bertcap.{package}.{path.stem}" for path in (PACKAGE / package).glob("[!_]*.py")]
+    modules = [
+        f"bertcap.{package}.{path.stem}" for path in (PACKAGE / package).glob("[!_]*.py") if path.stem != "probe"
+    ]
     check = f"import sys, {', '.join(modules)}; assert {library!r} not in sys.modules"
     subprocess.run([sys.executable, "-c", check], cwd=PACKAGE.parent, check=True)
 

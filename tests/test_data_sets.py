@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from bertcap import InputError
-from bertcap.config import limits
 from bertcap.config.settings import Data, ImageFeatures
 from bertcap.data import scenes, soundscapes, store
 from bertcap.data.audit import audit_files
@@ -26,6 +25,7 @@ from bertcap.data.layouts import read_layout
 from bertcap.data.media import read_image, read_samples
 from bertcap.data.regions import read_regions
 from bertcap.features.images import ImageEncoder
+from bertcap.system import limits
 from bertcap.system.hub import model_folder
 
 

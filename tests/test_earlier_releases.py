@@ -14,9 +14,9 @@ from bertcap.data.seen import refuse_seen
 from bertcap.data.store import FeatureStore
 from bertcap.study.cli import main
 from bertcap.trained.runs import stage_folder
-from bertcap.training import loop
+from bertcap.training.run import Run
 from releases import OUT, SECOND_OUT, edit
-from toys import toy_model, toy_task
+from toys import toy_model, toy_task, train
 
 RUNS = [("first_release", OUT / f"runs/image-{arm}-seed0") for arm in ("none", "synonym", "decoder")]
 RUNS += [("second_release", SECOND_OUT / f"runs/{name}-seed0") for name in ("image-noise", "audio-none")]
@@ -46,10 +46,10 @@ def test_their_runs_still_tell_what_they_learnt_from(request, release, run, tmp_
 
 def test_a_checkpoint_goes_on_to_the_same_end(first_release, tmp_path, monkeypatch):
     settings, captions, validate = toy_task(tmp_path, epochs=3, lr=1e-2)
-    update, count = loop.update, []
-    monkeypatch.setattr(loop, "update", lambda *arguments: count.append(update(*arguments)))
+    step, count = Run.step, []
+    monkeypatch.setattr(Run, "step", lambda *arguments, lr: count.append(step(*arguments, lr=lr)))
     model = toy_model("m2", len(validate.vocabulary))
-    trained = loop.train(model, captions, validate, settings, 0, Path("interrupted"))
+    trained = train(model, captions, validate, settings, Path("interrupted"))
     expected = json.loads(Path("interrupted/expected.json").read_text())["history"]
     assert len(count) == 3
     pd.testing.assert_frame_equal(pd.DataFrame(trained.history), pd.DataFrame(expected), rtol=1e-3)

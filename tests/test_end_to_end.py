@@ -17,7 +17,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from bertcap import InputError, load_captioner, run_captions, score
+from bertcap import InputError, load_captioner, load_study, run_captions, score
 from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME, PACKAGE, example_places
 from bertcap.data.corpus import captions_by_item, item_files, load_corpus
@@ -76,7 +76,7 @@ def test_it_writes_what_a_reader_opens(smoke):
     verdicts = pd.read_csv(smoke / "tables/verdicts.csv")
     assert verdicts["verdict"].tolist() == ["no verdict"] * 2
     assert verdicts["difference"][0] == pytest.approx(scores["CIDEr"][1] - scores["CIDEr"][0], abs=0.01)
-    run = Results(smoke).arms("image")[0].first
+    run = Results(smoke).arms("image")[0].runs[0]
     assert [sum(items) / 6 for items in run["validation_items"]] == pytest.approx(
         [row["CIDEr"] for row in run["history"][:-1]], abs=0.05
     )
@@ -149,7 +149,7 @@ def test_the_report_is_rebuilt_from_recorded_scores_alone(smoke, copy, capsys):
     assert all(path.read_text() == (copy / "tables" / path.name).read_text() for path in (smoke / "tables").iterdir())
     assert (copy / "figures/image_figure1_by_p.png").exists()
     assert not list(copy.glob("work/train-*"))
-    assert "running the study again brings Figures 4 and 5" in (copy / "README.md").read_text()
+    assert "Captions for test items" in (copy / "README.md").read_text()
     withheld = (HOME / "params/smoke.yml").read_text().replace("data: {", "data: {redistribute: false, ")
     (copy.parent / "smoke.yml").write_text(withheld)
     assert main([str(copy.parent / "smoke.yml"), "--out", str(copy.parent), "--only", "report"]) == 1
@@ -204,7 +204,7 @@ def test_data_that_may_not_be_redistributed_stays_out_of_what_is_published(smoke
     assert "to run" not in bertcap(copy.parents[1], "smoke.yml", "--out", copy.parent)
     assert leaks(copy) == []
     assert not list(copy.glob("figures/image_figure[45]*"))
-    assert "the demo's report has Figures 4 and 5" in (copy / "README.md").read_text()
+    assert "Captions for test items" in (copy / "README.md").read_text()
 
 
 def test_filling_in_on_another_machine_runs_only_what_is_not_recorded(smoke, copy, monkeypatch, capsys):
@@ -215,10 +215,10 @@ def test_filling_in_on_another_machine_runs_only_what_is_not_recorded(smoke, cop
     shutil.rmtree(copy / "work")
     path = copy / "runs/image-bert-seed0/record.json"
     record = json.loads(path.read_text())
-    record["stages"]["train"]["code"]["bertcap.training.loop"] = "older"
+    record["stages"]["train"]["code"]["bertcap.training.run"] = "older"
     path.write_text(json.dumps(record))
     status, said = fill_in()
-    assert (status, "before edits to 'bertcap.training.loop'" in said) == (1, True)
+    assert (status, "before edits to 'bertcap.training.run'" in said) == (1, True)
     study = (HOME / "params/smoke.yml").read_text().replace("    bert_tiny:", "    bert_tiny: {seeds: [0, 1]}")
     Path("params").mkdir()
     Path("params/smoke.yml").write_text(study)
@@ -230,7 +230,7 @@ def test_filling_in_on_another_machine_runs_only_what_is_not_recorded(smoke, cop
     assert not trunk.with_name("tagging.csv").exists()  # it was not trained again
     assert sorted(os.listdir(copy / "notebooks")) == sorted(os.listdir(smoke / "notebooks"))
     record = json.loads(path.read_text())
-    assert record["stages"]["train"]["accepted_code_changes"][0]["changed"] == ["bertcap.training.loop"]
+    assert record["stages"]["train"]["accepted_code_changes"][0]["changed"] == ["bertcap.training.run"]
     assert "4 of them are recorded" in fill_in("--dry-run")[1]
     record["stages"]["prepare"]["sources"] = "other"
     path.write_text(json.dumps(record))
@@ -243,7 +243,7 @@ def test_the_runs_that_have_finished_can_be_recorded_and_reported(copy, monkeypa
     shutil.rmtree(copy / "runs")
     assert main(["smoke", "--fill-in", "--only", "report"]) == 0
     assert pd.read_csv(copy / "scores.csv")["arm"].tolist() == ["bert", "bert_tiny"]
-    assert "under way: 2 of its 3 runs are done" in (copy / "README.md").read_text()
+    assert "Under way: 2 of 3 runs" in (copy / "README.md").read_text()
 
 
 def test_interrupted_twice_and_restarted_at_once_it_gives_the_same_scores(smoke, copy):
@@ -311,25 +311,26 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_scores(smoke, copy, tmp_pa
     ).read_bytes()
 
 
-@pytest.mark.parametrize("notebook", sorted(HOME.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_each_notebook_runs_on_its_defaults_with_every_cell_twice(smoke, notebook, monkeypatch, tmp_path):
-    from bertcap.study.kernels import execute
+def test_the_one_command_runs_every_notebook_and_leaves_a_recorded_study_as_it_is(smoke, tmp_path):
+    def recorded():
+        paths = [path for path in (tmp_path / "results/esc10_captioner").rglob("*.*") if path.is_file()]
+        return {path: path.read_bytes() for path in paths if not {"work", "explore"} & set(path.parts)}
 
-    project = smoke.parents[1]
-    if not (project / "params").exists():  # the smoke study stands in for the tour's larger one
-        (project / "params").mkdir()
-        (project / "notebooks").mkdir()
-        shutil.copyfile(HOME / "params/smoke.yml", project / "params/tour.yml")
-        shutil.copytree(smoke, project / "results/tour")
-    monkeypatch.chdir(project / "notebooks")
+    (tmp_path / "params").mkdir()
+    shutil.copyfile(HOME / "params/smoke.yml", tmp_path / "params/demo.yml")  # it stands in for the larger demo
+    shutil.copytree(smoke / "work", tmp_path / "results/demo/work")
+    skipped = shutil.ignore_patterns("work", "explore")
+    shutil.copytree(HOME / "results/esc10_captioner", tmp_path / "results/esc10_captioner", ignore=skipped)
+    (tmp_path / "results/esc10_captioner/figures/audio_by_decoder.svg").write_text("as another matplotlib draws it")
+    before = recorded()
+    (tmp_path / "results/esc10_captioner/tables/audio_all.md").unlink()
     (tmp_path / "samples").mkdir()  # so that the tour fetches no recording
     shutil.copyfile(next(smoke.rglob("*.wav")), tmp_path / "samples" / Path(next(iter(SAMPLES["audio"].values()))).name)
-    source = nbformat.read(notebook, 4)
-    source.cells = [nbformat.v4.new_code_cell(c.source) for c in source.cells if c.cell_type == "code" for _ in "12"]
-    nbformat.write(source, tmp_path / "twice.ipynb")
-    variables = {"OMP_NUM_THREADS": "1", "BERTCAP_CACHE": str(tmp_path)}
-    execute(tmp_path / "twice.ipynb", tmp_path / "ran.ipynb", tmp_path / "log.txt", {}, variables, tmp_path / "lock")
-    assert "text/html" in nbformat.read(tmp_path / "ran.ipynb", 4).cells[-1].outputs[-1].data
+    assert "all --data DIR --out mine" in bertcap(tmp_path, BERTCAP_CACHE=str(tmp_path))
+    assert recorded() == before
+    ran = {path.name[:2] for path in (tmp_path / "results/demo/notebooks").iterdir()}
+    assert ran == {"00", "01", "02", "03", "04", "05", "07"}  # 06 is report.ipynb
+    assert "esc10_captioner/README.md" in (tmp_path / "results/README.md").read_text()
 
 
 def test_a_studys_runs_skip_the_worked_examples(smoke):
@@ -344,5 +345,5 @@ def test_a_studys_runs_skip_the_worked_examples(smoke):
 
 def test_the_tour_compares_a_studys_arms_or_says_why_it_cannot(smoke):
     pictures, _ = widgets.of_study(str(smoke)).children
-    assert all(f"{arm.title()}:" in pictures.children[1].value for arm in Results(smoke).arms("image"))
+    assert all(f"{label}:" in pictures.children[1].value for label in load_study(smoke).arms["label"][:2])
     assert "weights and data are not on this machine" in widgets.of_study(str(HOME / "results/flickr8k")).value

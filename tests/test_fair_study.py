@@ -80,8 +80,8 @@ def finished(tmp_path_factory):
         process.send_signal(signal.SIGKILL)
     said = subprocess.run([*command, "--only", "tune"], cwd=project, check=True, capture_output=True, text=True).stdout
     assert "up to date" in said
-    assert "none of its 6 runs has been scored" in said
-    assert "1 tuning seed" in said
+    assert "0 of 6 runs have test scores" in said
+    assert "Seeds needed" in said
     assert not list(project.glob("results/fair/work/evaluate-*"))
     subprocess.run(command, cwd=project, check=True)
     return project
@@ -113,13 +113,13 @@ def test_each_arm_runs_with_the_best_of_its_search(finished):
 
 def test_the_report_shows_the_search_and_the_sweep(finished):
     report = (finished / OUT / "README.md").read_text()
-    assert "the best number of updates was the highest that was tried" in report
+    assert "The search, by train.updates" in report
     assert "(figures/audio_sweep.png)" in report
     assert "audio_by_decoder" not in report  # its runs are validated once
     assert r"1\. Noise beats none (12 items)" in report
     assert (
-        pd.read_csv(finished / OUT / "tables/differences_by_decoding.csv")["decoding"].tolist()
-        == ["consensus", "beam"] * 2
+        pd.read_csv(finished / OUT / "tables/differences_by_decoding.csv")["view"].tolist()
+        == ["final", "other decoding"] * 2
     )
 
 
@@ -185,7 +185,7 @@ def test_scoring_again_does_not_make_a_later_claim_a_planned_one(moved):
     moved("--force", "--only", "evaluate")
     moved()
     assert pd.read_csv(OUT / "tables/verdicts.csv")["added_later"].all()
-    assert "since changed or removed: Noise beats none" in (OUT / "README.md").read_text()
+    assert "and still counted: Noise beats none" in (OUT / "README.md").read_text()
 
 
 def test_a_removed_claim_is_still_remembered_after_another_seed_has_run_without_it(moved):

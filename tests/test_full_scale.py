@@ -23,7 +23,7 @@ from bertcap.data import sources
 from bertcap.data.markers import region_source
 from bertcap.data.regions import read_regions
 from bertcap.data.store import FeatureStore, pad_features, write_store
-from bertcap.metrics.availability import why_not
+from bertcap.metrics.java import why_no_java
 from bertcap.study import machine
 from bertcap.study.cli import main
 from bertcap.system import devices
@@ -140,7 +140,7 @@ def test_spice_on_arm_is_found_out_before_training(dry_run, tmp_path, monkeypatc
     program(tmp_path / "java", """echo '    os.arch = aarch64\nopenjdk version "11.0.2"' >&2""")
     monkeypatch.setenv("BERTCAP_JAVA", str(tmp_path / "java"))
     status, said = dry_run("--set", "train.select_on=SPIDEr")
-    assert (status, "this Java is for aarch64" in said, why_not("METEOR")) == (1, True, None)
+    assert (status, "this Java is for aarch64" in said, why_no_java()) == (1, True, None)
 
 
 @pytest.fixture

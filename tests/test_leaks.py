@@ -52,6 +52,15 @@ def test_under_a_users_split_the_less_held_out_copy_leaves(tmp_path, as_vectors)
     assert set(corpus["file"]) - set(kept["file"]) == {"0.png", "1 (1).png", "2 (1).png"}
 
 
+def test_identical_vectors_of_whole_numbers_are_found_too(tmp_path):
+    table, vectors = twice(tmp_path, as_vectors=True)
+    rows = {name: np.random.default_rng(n // 2).integers(256, size=32) for n, name in enumerate(table["file"])}
+    np.savez(vectors, **{name: row.astype(np.uint8) for name, row in rows.items()})
+    table.to_csv(tmp_path / "c.csv", index=False)
+    corpus, _ = make_corpus(TABLE, "image", tmp_path, tmp_path, vectors)
+    assert corpus["split"][::2].tolist() == corpus["split"][1::2].tolist()
+
+
 def test_items_with_the_same_tags_are_not_taken_for_copies(tmp_path):
     table, vectors = twice(tmp_path, as_vectors=True)
     np.savez(vectors, **{name: np.eye(20)[number % 3] for number, name in enumerate(table["file"])})
@@ -143,11 +152,14 @@ def test_a_warm_start_that_has_seen_the_test_items_is_refused_before_any_work(pr
     [
         ("augment={method: file, file: captions.csv}", "include validation or test items"),
         ("features.vectors=few.npz", "has no vectors for 1 items"),
+        ("features.vectors=twins.npz", "the val split has 0 usable items"),
         ("train.keep_items=5", "only 4 training items"),
     ],
 )
 def test_a_dry_run_finds_what_a_stage_would_stumble_over(project, capsys, setting, cause):
     np.savez("data/own/few.npz", ids=list("abcdefg"), features=np.ones((7, 16)))
+    rows = np.random.default_rng(0).normal(size=(6, 16))
+    np.savez("data/own/twins.npz", ids=list("abcdefgh"), features=rows[[0, 1, 2, 3, 4, 5, 4, 5]])
     assert main(["s.yml", "--dry-run", "--no-probe", "--set", setting]) == 1
     assert cause in capsys.readouterr().err
 
@@ -165,7 +177,7 @@ def copies(tmp_path, rows, columns=("id", "caption")):
     return augment_corpus(CORPUS, settings, 0, subset=ONE)["caption"].tolist()
 
 
-@pytest.mark.parametrize("copy", [DROPPED, DROPPED.upper().strip("."), f"Today {DROPPED}"])
+@pytest.mark.parametrize("copy", [DROPPED, DROPPED.upper().strip("."), f"Today {DROPPED}", " ".join(HUMAN)])
 def test_a_copy_of_a_dropped_caption_is_refused(tmp_path, copy):
     with pytest.raises(InputError, match="keep_captions drops"):
         copies(tmp_path, [("1", copy)])

@@ -43,6 +43,11 @@ REFERENCES = {
 }
 REFERENCE_FILES = {
     "other names": linked("audios", "audio_id"),
+    "a third list": linked("images", "image_id") | {"sources": [{"id": 1, "name": "web"}]},
+    "described images": linked("images", "image_id", description="from the web"),
+    "numbered captions": {
+        item: [{"id": item * 10 + n, "caption": text} for n, text in enumerate(texts)] for item, texts in TRUTH.items()
+    },
     "another split": linked("videos", "video_id", split="holdout"),
     "groups": {
         "public": [{"id": item, "caption": text} for item, text in NOTES],
@@ -104,12 +109,27 @@ def test_files_without_ids_are_joined_by_row_where_the_counts_agree():
     assert cider("both.csv", "both.csv") == pytest.approx(EXPECTED)
     references = saved("r.txt", "".join(f"{texts[0]}\n" for texts in TRUTH.values()))
     firsts = {item: texts[:1] for item, texts in TRUTH.items()}
-    lines = saved("p.txt", f"{GUESSES[101]}\n\n{GUESSES[33003]}\n")
+    lines = saved("p.txt", f"{GUESSES[101]}\n\n{GUESSES[33003]}\n\n")
     assert cider(lines, references) == pytest.approx(cider(GUESSES | {2202: ""}, firsts))
     with pytest.raises(InputError, match="2 predictions and references for 3"):
         cider(saved("p.txt", "a dog\na cat\n"), references)
-    with pytest.raises(InputError, match="no header"):  # its ids must not be scored as words
-        cider(saved("p.txt", "".join(f"{item}\t{text}\n" for item, text in GUESSES.items())), references)
+    for between in "\t ":
+        with pytest.raises(InputError, match="no header"):  # its ids must not be scored as words
+            cider(saved("p.txt", "".join(f"{item}{between}{text}\n" for item, text in GUESSES.items())), references)
+
+
+@pytest.mark.parametrize("name", ["p.csv", "p.xlsx"])
+def test_an_index_without_a_name_holds_the_ids_unless_it_counts_the_rows(name):
+    table = pd.Series(GUESSES).to_frame("caption")
+    for rows in (table[::-1], table.reset_index(drop=True)):
+        rows.to_csv("p.csv")
+        rows.to_excel("p.xlsx")
+        assert cider(name, TRUTH) == pytest.approx(EXPECTED)
+
+
+def test_json_lines_may_hold_one_key_each():
+    lines = "".join(json.dumps(entry) + "\n" for entry in PREDICTIONS["one key each"])
+    assert cider(saved("p.jsonl", lines), TRUTH) == pytest.approx(EXPECTED)
 
 
 def test_a_long_description_is_scored():

@@ -1,17 +1,14 @@
-"""The seeds that a claim needs, the warnings on searches and schedules, and what the curves plot."""
+"""The seeds that a claim needs."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 
-from bertcap.analysis.arms import Tried
 from bertcap.analysis.intervals import Variance, paired_difference
 from bertcap.analysis.planning import Noise, noise_of, outlooks
-from bertcap.analysis.schedules import edges, training_state
-from bertcap.report import curves, style
 from test_statistics import arm, judged
 
 
@@ -44,7 +41,7 @@ def outlook(table, tuned=False):
     arms = [arm("a", table), arm("b", np.zeros_like(table))]
     for one in arms if tuned else []:
         trials = {seed: {"items": run["phases"]["xe"]["items"]["CIDEr"]} for seed, run in one.runs.items()}
-        one.search, one.runs = [Tried({}, trials, True)], {}
+        one.chosen, one.runs = replace(one, runs=trials), {}
     findings = judged(arms, {"arm": "a", "over": "b", "margin": 1.5})
     (found,) = outlooks(SimpleNamespace(item_count=lambda *_: table.shape[1]), findings)
     return found
@@ -57,46 +54,3 @@ def test_an_open_claim_says_whether_seeds_or_items_are_the_limit():
     assert (first.limit, first.seeds > 10, second.limit, second.seeds) == ("seeds", True, "items", None)
     before_any_run = outlook(noisy_seeds, tuned=True)
     assert (before_any_run.basis, before_any_run.seeds) == ("tuning", first.seeds)
-
-
-@pytest.mark.parametrize(
-    ("values", "best", "expected"),
-    [
-        ([1, 2, 4], 4, "highest"),
-        ([1, 2, 4], 1, "lowest"),
-        ([1, 2, 4], 2, None),
-        ([0, 0.1], 0, None),
-        (["a", "b"], "b", None),
-    ],
-)
-def test_a_best_value_at_the_edge_is_named(values, best, expected):
-    searched = arm("a", [])
-    searched.search = [Tried({"key": value}, {}, value == best) for value in values]
-    assert edges(searched).get("key") == expected
-
-
-@pytest.mark.parametrize(
-    ("train", "val", "cider", "expected"),
-    [
-        ([4, 3.4, 3.1], [3.6, 3.2, 3.1], [10, 20, 25], "under-trained"),
-        ([4], [3.1], [25], None),
-        ([3, 2, 1], [2.8, 2.9, 3.3], [40, 38, 35], "over-trained"),
-        ([3, 2.4, 2.1], [2.9, 2.6, 2.6], [40, 48, 49], None),
-    ],
-)
-def test_a_baselines_curves_show_a_wrong_length(train, val, cider, expected):
-    history = pd.DataFrame(
-        {"phase": "xe", "epoch": range(len(val)), "train_loss": train, "val_loss": val, "CIDEr": cider}
-    )
-    baseline = arm("a", np.zeros((2, 2)), history=history.to_dict("records"))
-    baseline.train = {"patience": None, "updates": None}
-    assert training_state(baseline) == expected
-
-
-def test_curves_never_average_the_two_phases():
-    rows = [(0, "xe", 1, 10), (0, "scst", 2, 90), (1, "xe", 1, 20), (1, "xe", 2, 30), (1, "scst", 3, 70)]
-    history = pd.DataFrame(rows, columns=["seed", "phase", "epoch", "CIDEr"]).eval("updates = 100 * epoch")
-    axes = style.new_figure(3, 3).subplots()
-    line = curves._draw(axes, history, "updates", "CIDEr", color="black")
-    assert line.get_xydata().tolist() == [[100, 15], [200, 30], [300, 80]]
-    assert axes.lines[-1].get_xydata().tolist() == [[200, 30]]  # the mark where the phases meet

@@ -10,10 +10,10 @@ from bertcap.augmentation.copies import make_copies
 from bertcap.config.arms import READS
 from bertcap.config.keys import keyed
 from bertcap.config.locations import HOME
+from bertcap.config.models import SIZES
 from bertcap.config.reader import load_study
-from bertcap.config.settings import SIZES, Augment, Method, Settings, Train
+from bertcap.config.settings import Augment, Method, Train
 from bertcap.config.sweeps import resolve_claims
-from bertcap.models.build import new_captioner
 from bertcap.study.runner import Request, make_plan
 
 STUDY = """
@@ -56,7 +56,9 @@ def two_values(kind, name):
         "heads": 4,
     }
     special |= {"checkpoint": "other", "tokenizer": "other", "clip_value": 0.25, "scst_clip_value": 0.25}
-    return field.default, special.get(name, 0.25 if isinstance(field.default, float) else 7)
+    return field.default, (special | {"select_on": "ROUGE-L"}).get(
+        name, 0.25 if isinstance(field.default, float) else 7
+    )
 
 
 def keys(tmp_path, section):
@@ -101,13 +103,11 @@ def test_a_new_setting_at_its_default_leaves_the_key():
     assert keyed(later()) == keyed(Train()) != keyed(later(novel=4))
 
 
-def test_a_new_method_or_size_has_no_silent_last_branch():
+def test_a_new_method_has_no_silent_last_branch():
     assert set(READS) == set(get_args(Method))
     assert set(Augment.model_fields) == {"method"}.union(*READS.values())
     with pytest.raises(AssertionError, match="unreachable"):
         list(make_copies(["a dog"], Augment.model_construct(method="novel"), 0))
-    with pytest.raises(AssertionError, match="unreachable"):
-        new_captioner(Settings(), 10, 10)
 
 
 def test_set_reaches_every_arms_augmenter_and_takes_lists_without_brackets():

@@ -8,15 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bertcap.analysis.claims import judge, withdrawn
+from bertcap.analysis.claims import compare, judge, withdrawn
 from bertcap.analysis.intervals import holm, paired_difference, run_variance
-from bertcap.analysis.results import Arm
-from bertcap.analysis.second_looks import before_self_critical
+from bertcap.config.arms import Arm
 from bertcap.config.locations import HOME
+from bertcap.config.models import M2Size
 from bertcap.config.reader import load_study
 from bertcap.config.schema import Claim
 from bertcap.config.settings import Augment, Train
-from bertcap.report import verdicts
 
 
 def arm(name, scores, planned=None, size="m2", augment=None, **more):
@@ -29,9 +28,10 @@ def arm(name, scores, planned=None, size="m2", augment=None, **more):
         }
         for seed, items in enumerate(scores)
     }
-    seeds = list(range(planned or len(scores)))
-    settings = {"architecture": size}, Augment().model_dump() | {"is": augment or name}, Train().model_dump()
-    return Arm("image", name, None, "m2", seeds, *settings, runs, None, None)
+    seeds = tuple(range(planned or len(scores)))
+    # Arms of one size pool their seeds, and those that also have the same copies are the same runs.
+    settings = M2Size.model_construct(architecture=size), Augment.model_construct(model=augment or name), Train()
+    return Arm("image", name, "m2", *settings, seeds, runs=runs)
 
 
 def judged(arms, *claims):
@@ -102,17 +102,17 @@ def test_each_verdict(arms):
     ]
     findings = judged(arms, *(claim for claim, _ in claims))
     assert [finding.verdict for finding in findings] == [verdict for _, verdict in claims]
-    assert findings[-1].difference.mean == pytest.approx(arms[2].mean() - (arms[0].mean() + arms[1].mean()) / 2)
+    low, same, high = (np.mean([final["corpus"]["CIDEr"] for final in one.finals()]) for one in arms)
+    assert findings[-1].difference.mean == pytest.approx(high - (low + same) / 2)
 
 
-def test_the_report_names_a_difference_that_only_the_correction_leaves_inconclusive():
+def test_the_correction_can_leave_a_difference_inconclusive():
     # Seeds differ by 4, 5 and 7, so t = 6.05 on two degrees of freedom and p = 0.026: under 0.05, but not twice over.
     pair = [arm("a", np.full((3, 10), 50.0)), arm("b", np.outer([54.0, 55.0, 57.0], np.ones(10)))]
     claim = {"arm": "b", "over": "a"}
-    assert "chance" not in verdicts.summary(judged(pair, claim))[0]
-    first, second = findings = judged(pair, claim, claim | {"less_than": 6})
+    assert judged(pair, claim)[0].verdict == "supported"
+    first, second = judged(pair, claim, claim | {"less_than": 6})
     assert (first.p, first.verdict, second.verdict) == (pytest.approx(0.026, abs=1e-3), *["inconclusive"] * 2)
-    assert verdicts.summary(findings)[0].endswith("among 2 claims one such result can be chance.")
 
 
 def test_no_verdict_without_three_seeds_or_before_the_last_but_a_waiting_claim_counts(arms):
@@ -141,14 +141,12 @@ def test_items_are_paired_by_id_and_a_run_under_two_names_counts_once(arms):
 
 def test_a_difference_can_change_sides_in_self_critical_training(arms):
     low, _, high = arms
-    study = SimpleNamespace(all_arms=arms)
     (plain,) = judged(arms, claim := {"arm": "high", "over": "low"})
-    assert before_self_critical(study, plain) is None
     for one, other in ((low, high), (high, low)):
         for seed, run in one.runs.items():
             run["phases"]["scst"] = other.runs[seed]["phases"]["xe"]
     (final,) = judged(arms, claim)
-    early = before_self_critical(study, final)
+    early = compare("early", "image", final.claim, arms, lambda run: run["phases"]["xe"])
     assert (plain.verdict, final.verdict, early.verdict) == ("supported", "contradicted", "no verdict")
     assert early.difference == plain.difference
 

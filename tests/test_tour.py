@@ -64,7 +64,7 @@ def test_uploads_are_captioned_or_named_with_the_cause(tmp_path, monkeypatch):
     with serving({"a.wav": (tmp_path / "long.wav").read_bytes()}) as (address, _):
         monkeypatch.setitem(samples.SAMPLES, "audio", {"there": f"{address}/a.wav", "gone": f"{address}/b.wav"})
         controls, shown = widgets.shipped("esc10-sounds").children
-        item, upload, typed = controls.children
+        item, upload, typed, _ = controls.children
         assert "<audio" in shown.value
         assert "hears the first" not in shown.value
         item.label = "gone"

@@ -1,5 +1,6 @@
 import json
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,21 +11,21 @@ from hypothesis import strategies as st
 from pycocoevalcap.cider.cider import Cider
 
 from bertcap import InputError
-from bertcap.config import presets
-from bertcap.config.settings import M2Size, Train
+from bertcap.config.models import SIZES, M2Size
+from bertcap.config.settings import Train
 from bertcap.data.store import write_store
 from bertcap.models.bert_decoder import BertCaptioner, BertShape
 from bertcap.models.cnn10 import CNN10
 from bertcap.system.tensorfiles import load_tensors
-from bertcap.training import loop
 from bertcap.training.batches import CaptionSet, prefetched
 from bertcap.training.examples import Inputs, training_captions, with_lengths
 from bertcap.training.losses import Reward
 from bertcap.training.models import model_for
+from bertcap.training.run import Run
 from bertcap.training.schedules import learning_rate, sampling_probability
-from bertcap.training.validation import Validation
+from bertcap.training.validation import Scored, Validation
 from bertcap.training.vocabulary import Words
-from toys import CAPTIONERS, SENTENCES, toy_model, toy_task
+from toys import CAPTIONERS, SENTENCES, toy_model, toy_task, train
 
 
 class Stop(Exception):
@@ -32,22 +33,22 @@ class Stop(Exception):
 
 
 def stop_after(monkeypatch, updates):
-    update, count = loop.update, iter(range(updates))
+    step, count = Run.step, iter(range(updates))
 
-    def counted(*arguments):
+    def counted(*arguments, lr):
         if next(count, None) is None:
             raise Stop
-        update(*arguments)
+        step(*arguments, lr=lr)
 
-    monkeypatch.setattr(loop, "update", counted)
-    monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(Run, "step", counted)
+    monkeypatch.setattr("bertcap.training.run.SAVE_SECONDS", 0)
 
 
 @pytest.mark.parametrize("name", [*CAPTIONERS, "cnn10"])
 def test_stopping_and_resuming_equals_a_straight_run(name, tmp_path, monkeypatch):
     own = {
         key: value
-        for key, value in presets.TRAINING.get(name, {}).items()
+        for key, value in (SIZES[name].recipe if name in SIZES else {}).items()
         if key.startswith(("scst", "betas", "sampling_i"))
     }
     schedule = {"epochs": 3, "scst_epochs": 2, "scst_batch_items": 3, "lr": 1e-2, "scst_lr": 1e-3, "sampling_every": 1}
@@ -63,7 +64,7 @@ def test_stopping_and_resuming_equals_a_straight_run(name, tmp_path, monkeypatch
         model = (
             BertCaptioner(BertShape(words, 1, 16, 2, 16), 64, CNN10(2)) if name == "cnn10" else toy_model(name, words)
         )
-        return loop.train(model, captions, validate, settings, 7, tmp_path / folder), model.state_dict()
+        return train(model, captions, validate, settings, tmp_path / folder), model.state_dict()
 
     straight, weights = run("straight")
     for updates in (3, 3, 1, 1):  # within an epoch, at the change of phase, and within the second phase
@@ -86,7 +87,7 @@ def test_a_checkpoint_of_another_run_is_refused_and_a_damaged_one_is_rebuilt(tmp
     settings, captions, validate = toy_task(tmp_path, epochs=2)
 
     def run(name="m2", folder="run"):
-        return loop.train(toy_model(name, len(validate.vocabulary)), captions, validate, settings, 0, tmp_path / folder)
+        return train(toy_model(name, len(validate.vocabulary)), captions, validate, settings, tmp_path / folder)
 
     with monkeypatch.context() as patch:
         stop_after(patch, 3)
@@ -104,7 +105,7 @@ def test_a_write_that_runs_out_of_room_leaves_the_last_checkpoint(tmp_path, monk
     settings, captions, validate = toy_task(tmp_path, epochs=2)
 
     def run(folder="run"):
-        return loop.train(toy_model("m2", len(validate.vocabulary)), captions, validate, settings, 0, tmp_path / folder)
+        return train(toy_model("m2", len(validate.vocabulary)), captions, validate, settings, tmp_path / folder)
 
     with monkeypatch.context() as patch:
         stop_after(patch, 1)
@@ -127,9 +128,9 @@ def test_the_best_validation_epoch_is_kept_and_patience_ends_a_phase(tmp_path):
 
     def scripted(model):
         seen.append(model.output.weight.clone())
-        return {"CIDEr": next(scores)}, []
+        return SimpleNamespace(scored=lambda: Scored({"CIDEr": next(scores)}, []))
 
-    trained = loop.train(model, captions, scripted, settings, 0, tmp_path)
+    trained = train(model, captions, scripted, settings, tmp_path)
     assert (len(trained.history), trained.chosen["xe"]["epoch"]) == (4, 2)
     assert torch.equal(model.output.weight, seen[1])
 
@@ -168,13 +169,11 @@ def test_the_reward_is_pycocoevalcaps_cider_with_the_end_token_as_a_word(tmp_pat
     _, expected = Cider().compute_score(
         *({n: [text + end] for n, text in enumerate(side)} for side in (SENTENCES, guesses))
     )
-    np.testing.assert_allclose(
-        Reward(captions, validate.vocabulary, settings)(tokens, np.arange(6))[:, 0], expected, atol=1e-5
-    )
+    np.testing.assert_allclose(Reward(captions, settings)(tokens, np.arange(6))[:, 0], expected, atol=1e-5)
 
 
 def test_each_models_schedule_by_hand():
-    m2, aoanet, xlan, bert = (Train(**presets.TRAINING[name]) for name in CAPTIONERS)
+    m2, aoanet, xlan, bert = (Train(**SIZES[name].recipe) for name in CAPTIONERS)
     for update in (1, 10_000, 40_000):
         assert learning_rate(m2, 0, update, 1) == pytest.approx(512**-0.5 * min(update**-0.5, update * 10_000**-1.5))
     assert learning_rate(xlan, 0, 10_000, 1) == pytest.approx(3.125e-4)
@@ -204,15 +203,25 @@ def test_a_diverging_run_stops_with_advice(tmp_path):
     model = toy_model("m2", len(validate.vocabulary))
     model.output.weight.data[0, 0] = math.inf
     with pytest.raises(InputError, match="lower the learning rate"):
-        loop.train(model, captions, validate, settings, 0, tmp_path)
+        train(model, captions, validate, settings, tmp_path)
 
 
 def test_a_newer_format_is_refused_and_left_alone(tmp_path):
     settings, captions, validate = toy_task(tmp_path)
     (tmp_path / "training.json").write_text(text := json.dumps({"kind": "training", "format": 99}))
     with pytest.raises(InputError, match="upgrade"):
-        loop.train(toy_model("m2", 30), captions, validate, settings, 0, tmp_path)
+        train(toy_model("m2", 30), captions, validate, settings, tmp_path)
     assert (tmp_path / "training.json").read_text() == text
+
+
+def test_an_edited_loop_that_skips_a_step_says_so(tmp_path):
+    settings, captions, validate = toy_task(tmp_path, epochs=1, scst_epochs=1)
+    model = toy_model("m2", len(validate.vocabulary))
+    run = Run(model, captions, settings, tmp_path)
+    with pytest.raises(InputError, match="every epoch must end with"):
+        list(run.epochs("xe"))
+    with pytest.raises(InputError, match="epochs have not all run"):
+        run.finish()
 
 
 def test_prefetching_keeps_the_order():
@@ -228,8 +237,8 @@ def test_both_phases_run_in_mixed_precision(name, device, tmp_path, monkeypatch)
         monkeypatch.setenv("BERTCAP_CPU_PRECISION", "bf16")
     baseline = "beam_mean" if name == "m2" else "greedy"
     settings, captions, validate = toy_task(tmp_path, epochs=4, lr=1e-2, scst_epochs=1, scst_baseline=baseline)
-    history = loop.train(
-        toy_model(name, len(validate.vocabulary)).to(device), captions, validate, settings, 0, tmp_path
+    history = train(
+        toy_model(name, len(validate.vocabulary)).to(device), captions, validate, settings, tmp_path
     ).history
     assert history[3]["val_loss"] < history[0]["val_loss"]
     assert math.isfinite(history[4]["reward"])
@@ -247,7 +256,7 @@ def test_a_long_caption_is_learnt_and_written_whole(tmp_path):
     size = M2Size(width=32, heads=2, encoder_layers=1, decoder_layers=1, dropout=0)
     model = model_for(size, words, toy.inputs.store, settings, 0)
     validate = Validation(corpus, words, toy.inputs, settings)
-    loop.train(model, CaptionSet(table, words, toy.inputs, settings), validate, settings, 0, tmp_path)
+    train(model, CaptionSet(table, words, toy.inputs, settings), validate, settings, tmp_path)
     assert validate.written[-1]["val0"] == long
     with pytest.raises(InputError, match="past the limit of 500"):
         with_lengths(Train(), corpus.assign(caption="w1 " * 501), table, words)

@@ -19,7 +19,6 @@ from bertcap import InputError, augment, export_captions, read_captions, score, 
 from bertcap.augmentation.edits import words_of
 from bertcap.augmentation.offensive import OFFENSIVE
 from bertcap.augmentation.synonyms import Synonyms
-from bertcap.config import limits
 from bertcap.config.reader import load_study
 from bertcap.config.settings import Augment, Data
 from bertcap.data.audit import audit_files
@@ -28,6 +27,7 @@ from bertcap.data.layouts import read_layout
 from bertcap.data.media import read_image, read_samples, read_sound
 from bertcap.metrics.ptb import ptb_tokenize
 from bertcap.study.cli import main
+from bertcap.system import limits
 from test_data_sets import touch
 
 TWO = [["a.jpg", "a dog"], ["a.jpg", "it's here"]]

@@ -1,6 +1,7 @@
 """A GPU is not kept waiting, and the results are the same for it."""
 
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,10 +10,10 @@ from torch.overrides import TorchFunctionMode
 
 from bertcap.models import search
 from bertcap.models.interface import Special
-from bertcap.training import loop
-from bertcap.training.checkpoints import Run
 from bertcap.training.losses import Reward, self_critical
-from toys import CAPTIONERS, WIDTH, toy_model, toy_task
+from bertcap.training.run import Run
+from bertcap.training.validation import Scored
+from toys import CAPTIONERS, WIDTH, toy_model, toy_task, train
 
 SPECIAL = Special(2, 3, 1, (1, 2))
 
@@ -62,7 +63,7 @@ def test_a_self_critical_update_waits_for_the_device_at_most_six_times(name, bas
     settings, captions, _ = toy_task(tmp_path, scst_baseline=baseline, max_length=20, scst_clip_value=0.1)
     model, reward = (
         toy_model(name, len(captions.vocabulary)).to("meta"),
-        Reward(captions, captions.vocabulary, settings),
+        Reward(captions, settings),
     )
     model.self_critical = True
     batch = captions.batch(captions.each_item(3, np.random.default_rng(0))[0])
@@ -77,13 +78,13 @@ def test_a_self_critical_update_waits_for_the_device_at_most_six_times(name, bas
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 def test_cuda_itself_counts_ten_waits_at_most(tmp_path):
     settings, captions, _ = toy_task(tmp_path, scst_baseline="greedy", max_length=20)
-    run = Run(toy_model("aoanet", len(captions.vocabulary)).cuda(), settings, tmp_path, "", "")
-    reward = Reward(captions, captions.vocabulary, settings)
+    run = Run(toy_model("aoanet", len(captions.vocabulary)).cuda(), captions, settings, tmp_path)
+    reward = Reward(captions, settings)
     batch = captions.batch(captions.each_item(3, np.random.default_rng(0))[0]).to(run.device)
     torch.cuda.set_sync_debug_mode("warn")
     try:
         with pytest.warns(UserWarning, match="synchronizing") as waits:
-            loop.update(run, lambda *given: self_critical(*given, reward, settings), batch, 1e-3, settings)
+            run.step(*self_critical(run.model, batch, reward, settings), lr=1e-3)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert len(waits) <= 10
@@ -96,36 +97,35 @@ class Stop(Exception):
 def test_a_slow_metric_is_scored_during_the_next_epoch_and_picks_the_same_one(tmp_path, monkeypatch):
     settings, captions, validate = toy_task(tmp_path, epochs=4, lr=1e-2)
     by_updates, updates, went_on = {2: 1.0, 4: 9.0, 6: 3.0, 8: 2.0}, [], threading.Condition()
-    begin, update = validate.begin, loop.update
+    step = Run.step
 
-    def counted(run, *arguments):
-        if run.standing.updates == stop_at:
+    def counted(run, *arguments, lr):
+        if run.at.updates - 1 == stop_at:
             raise Stop
-        update(run, *arguments)
+        step(run, *arguments, lr=lr)
         with went_on:
-            updates.append(run.standing.updates)
+            updates.append(run.at.updates)
             went_on.notify_all()
 
     def slowly(model):
-        finish, now = begin(model), updates[-1] // 2 * 2
+        validated, now = validate(model), updates[-1] // 2 * 2
 
         def score():
             if threading.current_thread() is not threading.main_thread():
                 with went_on:  # it ends only if training goes on meanwhile
                     assert went_on.wait_for(lambda: updates[-1] > now or now == 8, 60)
                 overlapped.append(now)
-            row, items = finish()
-            return row | {"SPIDEr": by_updates[now]}, items
+            row, items = validated.scored()
+            return Scored(row | {"SPIDEr": by_updates[now]}, items)
 
-        return score
+        return SimpleNamespace(scored=score)
 
     def run(folder, patience):
         own = settings.model_copy(update={"select_on": "SPIDEr", "patience": patience})
         model = toy_model("m2", len(validate.vocabulary))
-        return loop.train(model, captions, validate, own, 0, tmp_path / folder), model.state_dict()
+        return train(model, captions, slowly, own, tmp_path / folder), model.state_dict()
 
-    monkeypatch.setattr(loop, "update", counted)
-    monkeypatch.setattr(validate, "begin", slowly)
+    monkeypatch.setattr(Run, "step", counted)
     stop_at, overlapped = None, []
     waited, weights = run("waiting", patience=9)
     assert (waited.chosen["xe"]["epoch"], overlapped) == (2, [])

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from bertcap import InputError, load_captioner
-from bertcap.config.settings import AoANetSize, BertSize, M2Size, Train, XLANSize
+from bertcap.config.models import AoANetSize, BertSize, M2Size, XLANSize
+from bertcap.config.settings import Train
 from bertcap.study.cli import main
 from bertcap.study.runner import Request, make_plan
 from bertcap.system.storage import write_json

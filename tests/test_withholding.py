@@ -14,7 +14,8 @@ from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME
 from bertcap.config.settings import Data
 from bertcap.data.layouts import layout_captions
-from bertcap.data.withheld import LOST, is_withheld, marker, restored, withhold
+from bertcap.data.withheld import LOST, human_markers, is_withheld, marker, restored, withhold
+from bertcap.metrics.tokenizer import tokenize
 from bertcap.study.cli import main
 
 ON_HUMAN_CAPTIONS = {
@@ -32,6 +33,13 @@ image:
   evaluate: {metrics: [CIDEr], tokenizer: bertcap}
   arms: {none: }
 """
+
+
+def test_a_recited_caption_is_withheld_without_its_brackets_and_hyphens_too():
+    human, recited = ["A kettle (copper) hums, high-pitched."], "a kettle copper hums high pitched"
+    (shared,) = withhold({"phases": {"xe": {"captions": [recited]}}}, human_markers(human))["phases"]["xe"]["captions"]
+    assert is_withheld(shared)
+    assert tokenize(restored({0: shared}, human)[0]) == recited.split()
 
 
 def test_a_caption_with_a_human_captions_words_is_withheld_and_found_again():
@@ -81,15 +89,16 @@ def test_no_recorded_run_holds_a_human_caption_and_each_scores_as_recorded(real_
     study = Results(HOME / "results" / name)
     (part,) = study.parts.values()
     captions = layout_captions(Data(**part["data"]), real_data / part["data"]["folder"])
-    human = dict(zip(map(marker, captions), captions, strict=True))
-    written = {text for arm in study.all_arms for found in arm.phases() for text in found["captions"]}
+    human = human_markers(captions)
+    runs = [run for arm in study.all_arms for run in arm.runs.values()]
+    written = {text for run in runs for found in run["phases"].values() for text in found["captions"]}
     assert len(written) > 100
-    assert not human.keys() & set(map(marker, written))
-    assert set(filter(is_withheld, written)) - {LOST} <= human.keys()
-    arm = next(arm for arm in study.all_arms if arm.runs and LOST not in arm.phases()[0]["captions"])
+    assert not human & set(map(marker, written))
+    assert set(filter(is_withheld, written)) - {LOST} <= human
+    arm = next(arm for arm in study.all_arms if arm.runs and LOST not in arm.finals()[0]["captions"])
     run = study.folder / "runs" / study.run_names[arm.modality, arm.name, 0]
     scores = bertcap.score(run, real_data / ON_HUMAN_CAPTIONS[name], metrics=["CIDEr"], subset=True)
-    assert scores.corpus["CIDEr"] == pytest.approx(arm.phases()[0]["corpus"]["CIDEr"], abs=0.02)
+    assert scores.corpus["CIDEr"] == pytest.approx(arm.finals()[0]["corpus"]["CIDEr"], abs=0.02)
 
 
 def test_recorded_arms_compare_alike_with_and_without_references_unless_their_captions_are_lost(real_data):

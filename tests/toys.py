@@ -14,8 +14,12 @@ from bertcap.data.store import write_store
 from bertcap.models.bert_decoder import BertCaptioner, BertShape
 from bertcap.training.batches import CaptionSet
 from bertcap.training.examples import Inputs, training_captions
+from bertcap.training.losses import Reward, cross_entropy, self_critical
+from bertcap.training.noise import noisy
+from bertcap.training.run import Run
 from bertcap.training.validation import Validation
 from bertcap.training.vocabulary import Words
+from cells import code_cells
 
 TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
 CAPTIONERS = ["m2", "aoanet", "xlan", "bert"]
@@ -54,6 +58,18 @@ def toy_task(folder, **overrides):
     table = training_captions(corpus, None, settings, 0)
     vocabulary, inputs = Words.counted(table["caption"], 1), Inputs(store, corpus, settings, 0)
     return settings, CaptionSet(table, vocabulary, inputs, settings), Validation(corpus, vocabulary, inputs, settings)
+
+
+def train(model, captions, validate, settings, folder):
+    """By the loop in notebook 03 itself."""
+    (source,) = (source for tags, source in code_cells("03") if "loop" in tags)
+    loop = source[source.index("run = Run(") : source.index("save_description(")]
+    given = {"model": model, "captions": captions, "validate": validate, "recipe": settings, "folder": folder}
+    given |= {"vocabulary": captions.vocabulary, "reward": Reward(captions, settings)}
+    calls = {call.__name__: call for call in (Run, noisy, cross_entropy, self_critical)}
+    variables = given | calls
+    exec(loop, variables)
+    return variables["trained"]
 
 
 def serving(files, *, cut_first_at=None, ranges=True):

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from bertcap.errors import InputError
 
 if TYPE_CHECKING:
-    from bertcap.analysis.study_tables import load_study
+    from bertcap.analysis.frames import load_study
     from bertcap.augmentation.copies import augment
     from bertcap.data.captions import read_captions
     from bertcap.data.export import export_captions
-    from bertcap.data.tokenizer import tokenize
     from bertcap.metrics.scores import Scores
+    from bertcap.metrics.tokenizer import tokenize
     from bertcap.models.build import build_model
     from bertcap.tools.comparing import compare
     from bertcap.tools.scoring import score
@@ -42,11 +42,11 @@ _HOMES = {
     "compare": "tools.comparing",
     "export_captions": "data.export",
     "load_captioner": "trained.captioner",
-    "load_study": "analysis.study_tables",
+    "load_study": "analysis.frames",
     "read_captions": "data.captions",
     "run_captions": "trained.runs",
     "score": "tools.scoring",
-    "tokenize": "data.tokenizer",
+    "tokenize": "metrics.tokenizer",
 }
 
 

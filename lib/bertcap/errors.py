@@ -1,10 +1,14 @@
 """The errors that a user can act on."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 
 class InputError(ValueError):
     """A file, setting or argument cannot be used. The message names the cause."""
+
+    def _render_traceback_(self) -> list[str]:
+        """What Jupyter shows in place of a traceback through the library."""
+        return [f"Error: {self}"]
 
 
 class Unavailable(InputError):
@@ -20,8 +24,3 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     shown = [f"{value!r:.200}" for value in values]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
-
-
-def by_reason(reasons: Mapping[str, str]) -> dict[str, str]:
-    """{name: reason} → {"name, name": reason}, so that a shared reason is given once."""
-    return {", ".join(name for name in reasons if reasons[name] == reason): reason for reason in reasons.values()}

@@ -1,17 +1,20 @@
 """From a study's claims and its runs to a verdict on each."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from bertcap.analysis.arms import Arm
 from bertcap.analysis.intervals import ALPHA, Difference, Variance, holm, paired_difference, run_variance
 from bertcap.analysis.results import Results
-from bertcap.config.limits import FEWEST_SEEDS
+from bertcap.config.arms import Arm, final_phase
 from bertcap.config.schema import Claim
+from bertcap.metrics.catalogue import PRIMARY
+from bertcap.system.limits import FEWEST_SEEDS
 
 Outcome = Literal["supported", "contradicted", "no effect", "no difference", "inconclusive", "estimate", "no verdict"]
+View = Callable[[dict[str, Any]], dict[str, Any]]  # from a run's evaluation, the scores that count
 
 
 @dataclass
@@ -65,11 +68,6 @@ class Finding:
             return "not ruled out"
         return "exceeded" if (self.by_seed.mean() - self.claim.paper) * self.claim.paper > 0 else "ruled out"
 
-    @property
-    def lost_to_correction(self) -> bool:
-        """Inconclusive, although its own interval lies to one side of the claim's bound."""
-        return self.verdict == "inconclusive" and self.p is not None and self.p <= ALPHA
-
     def came_late(self, *also: str) -> bool:
         """Whether the claim was written or changed after all its arms had scores. `also` names keys that count."""
         earlier = [arm.planned for arm in self.arms if arm.planned is not None]
@@ -91,7 +89,7 @@ def _withdrawn(results: Results) -> list[Claim]:
 
 def withdrawn(results: Results) -> list[str]:
     """What the primary claims said that stood before the runs, and have been changed or removed since."""
-    named = (c.says + f" ({', '.join(c.arm + c.over)})" * bool(c.at) for c in _withdrawn(results))
+    named = (f"{c.says} ({', '.join(c.arm + c.over)})" if c.at else c.says for c in _withdrawn(results))
     return list(dict.fromkeys(named))
 
 
@@ -140,7 +138,7 @@ def contrast(claim: Claim, scores: np.ndarray) -> np.ndarray:
     return (scores[: len(claim.arm)].mean(0) - scores[len(claim.arm) :].mean(0)).round(9)
 
 
-def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm]) -> Finding:
+def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm], view: View = final_phase) -> Finding:
     """The claim's difference and its uncertainty, before any test."""
     known = {arm.name: arm for arm in every_arm if not arm.not_run}
     if absent := [arm for arm in claim.arm + claim.over if arm not in known]:
@@ -156,25 +154,21 @@ def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm]) -> Fin
     if not seeds:
         return finding
     runs = [arm.runs[seed] for arm in arms for seed in seeds]
-    scores = _test_scores(runs) if claim.measure == "test" else _validation_scores(runs, claim.measure)
+    scores = _test_scores(runs, view) if claim.measure == "test" else _validation_scores(runs, claim.measure)
     if scores is None:
         finding.why_not, finding.counts = "its arms were never validated over the same updates", False
         return finding
     finding.differences = differences = contrast(claim, scores.reshape(len(arms), len(seeds), -1))
     finding.by_seed = differences.mean(1)
     if len(seeds) >= FEWEST_SEEDS:
-        pooled = pooled_variance(arms, every_arm, claim) if claim.measure == "test" else None
+        pooled = pooled_variance(arms, every_arm, claim, view=view) if claim.measure == "test" else None
         finding.difference = paired_difference(differences, pooled)
     return finding
 
 
-def _final(run: dict[str, Any]) -> dict[str, Any]:
-    return list(run["phases"].values())[-1]
-
-
-def _test_scores(runs: list[dict[str, Any]]) -> np.ndarray:
-    """(runs, items): the final model's CIDEr, joined by id."""
-    by_id = (dict(zip(run["ids"], _final(run)["items"]["CIDEr"], strict=True)) for run in runs)
+def _test_scores(runs: list[dict[str, Any]], view: View) -> np.ndarray:
+    """(runs, items): the scores in this view, joined by id."""
+    by_id = (dict(zip(run["ids"], view(run)["items"][PRIMARY], strict=True)) for run in runs)
     return np.array([[scores[item] for item in runs[0]["ids"]] for scores in by_id])
 
 
@@ -193,14 +187,16 @@ def _validation_scores(runs: list[dict[str, Any]], measure: str) -> np.ndarray |
     return np.stack([np.dot(share, run["validation_items"]) for share, run in zip(shares, runs, strict=True)])
 
 
-def pooled_variance(arms: list[Arm], every_arm: list[Arm], claim: Claim, metric: str = "CIDEr") -> Variance | None:
+def pooled_variance(
+    arms: list[Arm], every_arm: list[Arm], claim: Claim, metric: str = PRIMARY, view: View = final_phase
+) -> Variance | None:
     """Arms that differ only in their captions tell each other how much a seed matters."""
     peers = [arm for arm in every_arm if (arm.size, arm.train) == (arms[0].size, arms[0].train) and arm.runs]
     # Two names for the same settings share their runs, which must count once.
     peers = list({str(arm.augment): arm for arm in sorted(peers, key=lambda arm: arm in arms)}.values())
     if not all(arm in peers for arm in arms):
         return None
-    scores = {(arm.name, seed): _final(run)["corpus"].get(metric) for arm in peers for seed, run in arm.runs.items()}
+    scores = {(arm.name, seed): view(run)["corpus"].get(metric) for arm in peers for seed, run in arm.runs.items()}
     if None in scores.values():
         return None
     one_run = run_variance(scores)

@@ -9,7 +9,7 @@ import numpy as np
 from bertcap.analysis.claims import Finding, contrast
 from bertcap.analysis.intervals import ALPHA, POWER, Difference, Variance, paired_difference, seed_variance
 from bertcap.analysis.results import Results
-from bertcap.config.limits import FEWEST_SEEDS, RUNS_IN_STUDY
+from bertcap.system.limits import FEWEST_SEEDS, RUNS_IN_STUDY
 
 # Deviations of one item's difference in CIDEr between two arms: what changes with the seed, and what does not.
 SEED_NOISE, ITEM_NOISE = 60, 10
@@ -105,9 +105,7 @@ def _outlook(results: Results, finding: Finding, alpha: float) -> Outlook | None
 
 def _from_tuning(finding: Finding) -> np.ndarray | None:
     """(tuning seeds, validation items): the difference between the arms' chosen candidates."""
-    chosen = [
-        [trial["items"] for trial in arm.choice.trials.values()] if arm.choice else [None] for arm in finding.arms
-    ]
+    chosen = [[trial["items"] for trial in arm.chosen.runs.values()] if arm.chosen else [None] for arm in finding.arms]
     if finding.claim.measure != "test" or any(None in trials for trials in chosen):
         return None
     return contrast(finding.claim, np.array(chosen))

@@ -10,9 +10,9 @@ from typing import Protocol, assert_never
 from bertcap.augmentation.edits import Candidates, Copy, Edit, Pick, Word, draws_for, select, splice, words_of
 from bertcap.augmentation.random_words import RandomWords
 from bertcap.augmentation.synonyms import Synonyms
-from bertcap.config.limits import check_caption
 from bertcap.config.settings import Augment, checked
 from bertcap.errors import InputError
+from bertcap.system.limits import check_caption
 from bertcap.system.progress import Progress
 
 CHUNK = 1_000  # captions at a time: bounds memory, and is what an interruption can lose

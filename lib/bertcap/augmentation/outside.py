@@ -14,8 +14,8 @@ import pandas as pd
 from bertcap.data.captions import caption_rows
 from bertcap.data.corpus import captions_by_item
 from bertcap.data.matching import match_names
-from bertcap.data.tokenizer import tokenize
 from bertcap.errors import InputError, listing
+from bertcap.metrics.tokenizer import tokenize
 from bertcap.system.reads import noting_reads
 
 ALIKE = 0.7  # the share of two captions' words that match in order, from which one is taken for a copy of the other
@@ -78,6 +78,11 @@ def _gives_away(copy: list[str], kept: list[list[str]], dropped: list[list[str]]
     def nearest(captions: list[list[str]]) -> float:
         return max(SequenceMatcher(None, copy, caption, autojunk=False).ratio() for caption in captions)
 
+    def quotes(text: list[str], caption: list[str]) -> bool:
+        return f" {' '.join(caption)} " in f" {' '.join(text)} "
+
+    if any(quotes(copy, caption) and not any(quotes(own, caption) for own in kept) for caption in dropped):
+        return True
     return nearest(dropped) >= alike and nearest(dropped) > nearest(kept)
 
 

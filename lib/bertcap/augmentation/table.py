@@ -10,12 +10,12 @@ import pandas as pd
 from bertcap.augmentation.copies import make_copies
 from bertcap.augmentation.edits import words_of
 from bertcap.augmentation.outside import file_copies, function_copies, of_kept_captions
-from bertcap.config.limits import check_caption
 from bertcap.config.settings import Augment
 from bertcap.data.corpus import WORD
 from bertcap.data.subsets import Subset
-from bertcap.data.tokenizer import tokenize
 from bertcap.errors import InputError, listing
+from bertcap.metrics.tokenizer import tokenize
+from bertcap.system.limits import check_caption
 
 
 def augment_corpus(

@@ -5,13 +5,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bertcap.config import limits, presets
-from bertcap.config.overrides import Overrides
-from bertcap.config.schema import Arm, AudioPart, ImagePart, Part, Point, Study
-from bertcap.config.settings import SIZES, Augment, BertSize, Method, Settings, Size, Train
+from bertcap.config.models import MODELS, SIZES, BertSize, Size
+from bertcap.config.schema import ArmEntry, AudioPart, ImagePart, Overrides, Part, Point, Study
+from bertcap.config.settings import Augment, Method, Settings, Train
 from bertcap.config.sweeps import at_point, chosen_points, combinations, sweep_points
 from bertcap.config.validation import validated
 from bertcap.errors import InputError, listing
+from bertcap.system import limits
 
 SELECTING = {"p", "d", "selection", "draw", "keep_original", "fresh"}
 READS: dict[Method, set[str]] = {  # the settings that each method reads
@@ -23,48 +23,53 @@ READS: dict[Method, set[str]] = {  # the settings that each method reads
     "file": {"file", "keep_original"},
     "function": {"function", "keep_original"},
 }
-# The first release let a method pass over the settings that it does not read. These came later, and must be read.
+# Study files of format 1 let a method pass over the settings that it does not read. These came later, and must be read.
 STRICT = {"augment.fresh", "augment.int8", "augment.file", "augment.function"}
 GROUPS = ("train", "augment", "model")  # what `tune` and `sweep` can vary
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """One cell of an arm's search."""
-
-    values: Point
-    size: Size
-    augment: Augment
-    train: Train
-
-
-@dataclass(frozen=True)
-class ResolvedArm:
-    """An arm that has a search holds its first candidate's settings until one is `chosen`."""
+@dataclass(eq=False)
+class Arm:
+    """One variant of a captioner, from its plan to its scores. Each candidate of its search is an arm too."""
 
     modality: str
     name: str
-    label: str | None
     model: str
     size: Size
     augment: Augment
     train: Train
     seeds: tuple[int, ...]
-    optional: bool
-    base: str = ""  # its name in the study file
-    point: Point = field(default_factory=dict)  # of the sweep
-    candidates: tuple[Candidate, ...] = ()
-    chosen: Candidate | None = None
+    label: str | None = None
+    optional: bool = False
+    base: str = ""  # its name in the study file, which it shares with itself at the other points of a sweep
+    point: Point = field(default_factory=dict)
+    tuned: Point = field(default_factory=dict)  # of a candidate: its values for the settings that are searched
+    candidates: tuple["Arm", ...] = ()
+    chosen: "Arm | None" = None  # until one is, the arm has its first candidate's settings
+    # Once its study is recorded:
+    runs: dict[int, dict[str, Any]] = field(default_factory=dict)  # by seed: evaluation.json, or else trial.json
+    not_run: str | None = None  # why an optional arm was left out
+    edits: dict[str, Any] | None = None  # what augmentation did to its first seed's captions
+    planned: list[dict[str, Any]] | None = None  # the claims that stood before its runs were scored
+    partly_planned: list[dict[str, Any]] = field(default_factory=list)  # those that stood before only some of them
 
-    def using(self, candidate: Candidate) -> "ResolvedArm":
+    def using(self, candidate: "Arm") -> "Arm":
         return replace(self, size=candidate.size, augment=candidate.augment, train=candidate.train, chosen=candidate)
 
+    def finals(self) -> list[dict[str, Any]]:
+        return list(map(final_phase, self.runs.values()))
 
-def resolve_arms(study: Study, overrides: Overrides | None = None) -> list[ResolvedArm]:
-    arms: list[ResolvedArm] = []
+
+def final_phase(run: dict[str, Any]) -> dict[str, Any]:
+    """Of a run's evaluation: the captions and scores of its final model."""
+    return list(run["phases"].values())[-1]
+
+
+def resolve_arms(study: Study, overrides: Overrides | None = None) -> list[Arm]:
+    arms: list[Arm] = []
     for modality, part in study.parts.items():
         points, given = sweep_points(part, modality), (overrides or {}).get(modality, {})
-        own: list[ResolvedArm] = []
+        own: list[Arm] = []
         for point, search in points:
             if any(given.get(key, value) != value for key, value in point.items()):
                 continue
@@ -91,13 +96,13 @@ def _names(wanted: str, arm: str, point: Point) -> bool:
     return wanted == arm or f"{at_point(arm, point)},".startswith(f"{wanted},")
 
 
-def _check_count(study: Study, arms: list[ResolvedArm], more: int = 0) -> None:
+def _check_count(study: Study, arms: list[Arm], more: int = 0) -> None:
     runs = more + sum(len(arm.seeds) + len(arm.candidates) * len(study.tune_seeds) for arm in arms)
     if runs > limits.RUNS_IN_STUDY:
         raise InputError(f"{runs:,} runs or more are past the limit of {limits.RUNS_IN_STUDY:,} in one study")
 
 
-def _check_varied(part: Part, modality: str, arms: list[ResolvedArm]) -> None:
+def _check_varied(part: Part, modality: str, arms: list[Arm]) -> None:
     """A section's setting may pass some arms by, as `augment.p` does an unaugmented one, but not all of them."""
     given = STRICT.intersection(f"augment.{name}" for name in part.augment.changed())
     for key in {*part.tune, *given, *(key for arm in arms for key in arm.point)}:
@@ -105,7 +110,7 @@ def _check_varied(part: Part, modality: str, arms: list[ResolvedArm]) -> None:
             raise InputError(f"{modality}: {key} is given, but no arm's method reads it")
 
 
-def _unread(key: str, augment: Augment, candidates: tuple[Candidate, ...] = ()) -> bool:
+def _unread(key: str, augment: Augment, candidates: tuple[Arm, ...] = ()) -> bool:
     group, _, name = key.partition(".")
     methods = {augment.method, *(candidate.augment.method for candidate in candidates)}
     return group == "augment" and name != "method" and not any(name in READS[method] for method in methods)
@@ -113,7 +118,7 @@ def _unread(key: str, augment: Augment, candidates: tuple[Candidate, ...] = ()) 
 
 def _resolve(
     study: Study, modality: str, name: str, point: Point, shared: dict[str, tuple[Any, ...]], given: Point
-) -> ResolvedArm:
+) -> Arm:
     part, where = study.parts[modality], f"{modality}.arms.{name}"
     arm, grid = part.arms[name], shared | part.arms[name].tune
     own = {f"{group}.{key}" for group in ("train", "augment") for key in _given(getattr(arm, group))}
@@ -130,37 +135,47 @@ def _resolve(
     if point and point.keys() <= own and not arm.at:
         raise InputError(f"{where} sets {listing(point)} itself, so the sweep would not change it; give it an `at`")
     _check_count(study, [], math.prod(map(len, grid.values())))
-    found: dict[tuple[Settings, ...], Candidate] = {}
+    found: dict[tuple[Settings, ...], Arm] = {}
     for values in combinations(grid):
-        size, augment, train = settings = _settings(part, arm, where, point, values, given)
-        read = {key: value for key, value in values.items() if not _unread(key, augment)}
-        found.setdefault(settings, Candidate(read, size, augment, train))
+        settings = _settings(part, arm, where, point, values, given)
+        read = {key: value for key, value in values.items() if not _unread(key, settings[1])}
+        candidate = Arm(
+            modality, at_point(name, point), arm.model or part.model, *settings, study.tune_seeds, tuned=read
+        )
+        found.setdefault(settings, candidate)
     first, *others = candidates = tuple(found.values())
     # A section's `fresh` passes by the arms that cannot use it, as its `p` does. An arm's own must be read.
     strict = {*arm.tune, *(own if first.augment.method in ("random", "file", "function") else own & STRICT)}
     if unread := [key for key in strict if _unread(key, first.augment, candidates)]:
         raise InputError(f"{where}: the method {first.augment.method} does not read {min(unread)}")
-    about = modality, at_point(name, point), arm.label, arm.model or part.model
-    seeds, searched = arm.seeds or study.seeds, candidates if others else ()
-    return ResolvedArm(*about, first.size, first.augment, first.train, seeds, arm.optional, name, point, searched)
+    return replace(
+        first,
+        seeds=arm.seeds or study.seeds,
+        label=arm.label,
+        optional=arm.optional,
+        base=name,
+        point=point,
+        tuned={},
+        candidates=candidates if others else (),
+    )
 
 
 def _settings(
-    part: ImagePart | AudioPart, arm: Arm, where: str, point: Point, tuned: Point, overrides: Point
+    part: ImagePart | AudioPart, arm: ArmEntry, where: str, point: Point, tuned: Point, overrides: Point
 ) -> tuple[Size, Augment, Train]:
     """Later wins: the model's authors, the section, its entry under `models`, the sweep, the arm, the search."""
     model, modality = arm.model or part.model, where.partition(".")[0]
     sizes = _group("model", point) | _group("model", tuned)
     size = _size(part, model, f"{modality}.models.{model}" if model in part.models else where, arm.pretrained, sizes)
     own = validated(Train, part.models.get(model, {}).get("train") or {}, f"{modality}.models.{model}.train")
-    preset = presets.TRAINING[size.architecture] | presets.MODEL_TRAINING.get(model, {})
+    preset = size.recipe | (MODELS[model].recipe if model in MODELS else {})
     if isinstance(part, AudioPart) and part.features.fine_tuned and not isinstance(size, BertSize):
         raise InputError(f"{where}: {model} cannot fine-tune CNN10; set audio.features.frozen to true")
     layers = [_given(part.train), _given(own), _group("train", point), _given(arm.train), _group("train", tuned)]
     given = _merged(layers)
     train = validated(Train, preset | given, f"{where}.train")
     if train.max_words and "max_length" not in given:
-        train = train.model_copy(update={"max_length": max(presets.STEPS[size.architecture], train.max_words + 1)})
+        train = train.model_copy(update={"max_length": max(size.steps, train.max_words + 1)})
     if train.vocabulary == "human" and "forbid_unknown" not in given:  # the copies' new words would teach it that token
         train = train.model_copy(update={"forbid_unknown": True})
     section = {*layers[0], *layers[2], *layers[4].keys() - _group("train", arm.tune)}  # with its sweep and search
@@ -187,7 +202,7 @@ def _check_training(train: Train, size: Size, levels: list[Collection[str]], bot
     def last(name: str) -> int:
         return max((number for number, names in enumerate(levels) if name in names), default=-1)
 
-    if train.sampling_increase and size.architecture in ("m2", "bert"):
+    if train.sampling_increase and not size.recurrent:
         raise InputError(f"{where}.sampling_increase: scheduled sampling needs an LSTM decoder")
     by_epoch = train.schedule == "step" or train.sampling_increase
     if train.updates and not by_epoch and last("epochs") >= last("updates"):
@@ -208,11 +223,11 @@ def _check_training(train: Train, size: Size, levels: list[Collection[str]], bot
 
 
 def _size(part: Part, model: str, where: str, pretrained: bool | None, varied: dict[str, Any]) -> Size:
-    values = presets.MODELS.get(model, {}) | part.models.get(model, {})
+    values = (MODELS[model].values if model in MODELS else {}) | part.models.get(model, {})
     values.pop("train", None)
     if str(values.get("architecture")) not in SIZES:
         raise InputError(
-            f"{where}: there is no model {model!r}; use one of {', '.join(presets.MODELS)}, "
+            f"{where}: there is no model {model!r}; use one of {', '.join(MODELS)}, "
             f"or define it under models: with an architecture ({', '.join(SIZES)})"
         )
     if pretrained is not None:
@@ -221,8 +236,7 @@ def _size(part: Part, model: str, where: str, pretrained: bool | None, varied: d
         if "pretrained" in varied:
             raise InputError(f"{where}.pretrained: model.pretrained is varied too; give one of them")
         values["pretrained"] = pretrained
-    size: Any = validated(SIZES[values["architecture"]], values | varied, where)
-    return size
+    return validated(SIZES[values["architecture"]], values | varied, where)
 
 
 def _given(settings: Settings) -> dict[str, Any]:

@@ -45,7 +45,7 @@ DESCRIPTIVE = {"name", "note", "redistribute"}  # these change the report alone
 
 def keyed(settings: Settings) -> dict[str, Any]:
     always = ALWAYS.get(type(settings).__name__, "").split()
-    counted = settings.model_dump(mode="json", include={*always, *settings.changed()} - DESCRIPTIVE)
+    counted = settings.model_dump(mode="json", include={"architecture", *always, *settings.changed()} - DESCRIPTIVE)
     if isinstance(settings, AudioFeatures) and settings.vectors:  # no clip is cut; stored keys have this value there
         counted["seconds"] = 10.0
     return counted

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from bertcap.config.schema import Part
+from bertcap.config.schema import Overrides, Part
 from bertcap.config.settings import Train
 from bertcap.errors import InputError
 
 LISTS = {"arms", "seeds", "tune_seeds", "beams", "betas", "items", "metrics", "arm", "over"}  # `a,b` needs no brackets
 REPLACES = {"updates": "epochs", "epochs": "updates", "keep_items": "train_fraction", "train_fraction": "keep_items"}
-Overrides = dict[str, dict[str, Any]]  # by section: the train.* and augment.* settings that --set gives
 
 
 def overridden(values: dict[str, Any], key: str, value: Any, given: Overrides) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import yaml
 
-from bertcap.config import limits
 from bertcap.errors import InputError
+from bertcap.system import limits
 
 PLAIN_VALUES = {  # as YAML 1.2 reads them: 5e-6 is a number, while no, 007 and 2024-01-01 are text
     "bool": r"true|True|TRUE|false|False|FALSE",

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bertcap.config import limits
-from bertcap.config.arms import ResolvedArm, resolve_arms
-from bertcap.config.overrides import LISTS, Overrides, overridden
+from bertcap.config.arms import Arm, resolve_arms
+from bertcap.config.overrides import LISTS, overridden
 from bertcap.config.plain_yaml import parse_yaml
-from bertcap.config.schema import Study
+from bertcap.config.schema import Overrides, Study
 from bertcap.config.sweeps import resolve_claims
 from bertcap.config.validation import validated
 from bertcap.errors import InputError
+from bertcap.system import limits
 from bertcap.system.textfiles import read_text
 
 
@@ -28,7 +28,7 @@ def _key_and_value(override: str) -> tuple[str, Any]:
     return key, value
 
 
-def load_study(path: Path, overrides: Sequence[str] = ()) -> tuple[Study, list[ResolvedArm]]:
+def load_study(path: Path, overrides: Sequence[str] = ()) -> tuple[Study, list[Arm]]:
     if path.stat().st_size > limits.STUDY_FILE_BYTES:
         raise InputError(f"{path} is past the limit of {limits.STUDY_FILE_BYTES:,} bytes for a study file")
     values = parse_yaml(read_text(path).replace("\xa0", " "), str(path))

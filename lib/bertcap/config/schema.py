@@ -32,13 +32,16 @@ OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, int | flo
 MayBeEmpty = BeforeValidator(lambda value: {} if value is None else value)
 Seeds = Annotated[tuple[Whole, ...], OneOrMore, AfterValidator(_distinct)]
 ArmNames = Annotated[tuple[str, ...], OneOrMore, Field(min_length=1)]
+Overrides = dict[str, dict[str, Any]]  # by section: the train.* and augment.* settings that --set gives
 Point = dict[str, Any]  # a value for each of some dotted keys, such as {"train.keep_items": 2000}
 Points = Annotated[tuple[Point, ...], OneOrMore, Field(min_length=1)]
 Grid = Annotated[dict[str, Annotated[tuple[Any, ...], OneOrMore, Field(min_length=1)]], MayBeEmpty]
 OWN_VECTORS = ("audiocaps_labels", "musiccaps")  # layouts that come with their features
 
 
-class Arm(Settings):
+class ArmEntry(Settings):
+    """An arm as a study file writes it: only what it does differently."""
+
     label: str | None = None
     model: str | None = None
     pretrained: bool | None = None
@@ -83,7 +86,7 @@ class Part(Settings):
     evaluate: Evaluate = Evaluate()
     tune: Grid = Field(default_factory=dict)
     sweep: Annotated[dict[str, Any] | list[Point], MayBeEmpty] = Field(default_factory=dict)
-    arms: Annotated[dict[str, Annotated[Arm, MayBeEmpty]], Field(min_length=1)]
+    arms: Annotated[dict[str, Annotated[ArmEntry, MayBeEmpty]], Field(min_length=1)]
     claims: Annotated[dict[str, Claim], MayBeEmpty] = Field(default_factory=dict)
 
     @model_validator(mode="after")

@@ -1,11 +1,12 @@
 """Every setting that a stage takes, with its type, range and default. docs/parameters.md explains them."""
 
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from bertcap.config.limits import CAPTION_TOKENS
 from bertcap.errors import InputError
+from bertcap.metrics.catalogue import METRICS, OF_THE_PAPERS, PRIMARY
+from bertcap.system.limits import CAPTION_TOKENS
 
 
 def _not_boolean(value: Any) -> Any:
@@ -14,14 +15,19 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
+def _known_metric(name: str) -> str:
+    if name not in METRICS:
+        raise ValueError(f"should be one of {', '.join(METRICS)}, not {name!r}")
+    return name
+
+
 Number = BeforeValidator(_not_boolean)
 Count = Annotated[int, Number, Field(ge=1)]
 Whole = Annotated[int, Number, Field(ge=0)]
 Positive = Annotated[float, Number, Field(gt=0)]
 Share = Annotated[float, Number, Field(ge=0, le=1)]
 Rate = Annotated[float, Number, Field(ge=0, lt=1)]
-Metric = Literal["BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE", "SPIDEr"]
-METRICS: tuple[Metric, ...] = get_args(Metric)
+Metric = Annotated[str, AfterValidator(_known_metric)]
 SPLITS = ("train", "val", "test")
 ImageLayout = Literal["scenes", "flickr8k", "flickr30k", "coco"]
 AudioLayout = Literal["soundscapes", "audiocaps", "audiocaps_labels", "musiccaps", "clotho"]
@@ -45,8 +51,13 @@ def checked(kind: type[S], **values: Any) -> S:
     try:
         return kind(**values)
     except ValidationError as error:
-        problems = [": ".join([*map(str, e["loc"]), e["msg"].removeprefix("Value error, ")]) for e in error.errors()]
-        raise InputError("; ".join(problems)) from None
+        problems = []
+        for problem in error.errors():
+            message = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "extra_forbidden":
+                message = f"there is no such setting here; there are {', '.join(kind.model_fields)}"
+            problems.append(": ".join([*map(str, problem["loc"]), message]))
+    raise InputError("; ".join(problems))
 
 
 class Columns(Settings):
@@ -169,74 +180,6 @@ class Augment(Settings):
         return self
 
 
-class _Heads(Settings):
-    width: Count
-    heads: Count = 8
-
-    @model_validator(mode="after")
-    def _divides(self) -> Self:
-        if self.width % (2 * self.heads):
-            raise ValueError(f"width {self.width} must be a multiple of twice the heads ({self.heads})")
-        return self
-
-
-class M2Size(_Heads):
-    architecture: Literal["m2"] = "m2"
-    width: Count = 512
-    feed_forward: Count | None = None  # 4 × width
-    encoder_layers: Count = 3
-    decoder_layers: Count = 3
-    memory_slots: Whole = 40
-    dropout: Rate = 0.1
-    positions: Literal["sinusoid", "random"] = "sinusoid"
-
-
-class AoANetSize(_Heads):
-    architecture: Literal["aoanet"] = "aoanet"
-    width: Count = 1024
-    encoder_layers: Count = 6
-    dropout: Rate = 0.5
-
-
-class XLANSize(_Heads):
-    architecture: Literal["xlan"] = "xlan"
-    width: Count = 1024
-    encoder_layers: Count = 4
-    dropout: Rate = 0.5
-
-
-class BertSize(Settings):
-    architecture: Literal["bert"] = "bert"
-    checkpoint: str
-    pretrained: bool = True
-    layers: Count | None = None  # these three size a random decoder without its checkpoint
-    width: Annotated[int, Number, Field(ge=64, multiple_of=64)] | None = None
-    tokenizer: str | None = None
-    dropout: Rate = 0.2
-    keep_offset: bool = False
-
-    @model_validator(mode="before")
-    @classmethod
-    def _roberta_keeps_its_offset(cls, values: Any) -> Any:
-        """Without it, a pre-trained RoBERTa starts with all that it has learnt lost (docs/papers.md)."""
-        roberta = isinstance(values, dict) and "roberta" in str(values.get("checkpoint")).lower()
-        return {"keep_offset": True} | values if roberta else values
-
-    @property
-    def source(self) -> str:
-        """The Hugging Face model that this decoder is read from."""
-        return self.checkpoint if self.pretrained else self.tokenizer or self.checkpoint
-
-    @property
-    def demanded(self) -> tuple[int | None, int | None]:
-        """The layers and the width that the checkpoint must have. A random decoder takes any."""
-        return (self.layers, self.width) if self.pretrained else (None, None)
-
-
-Size = M2Size | AoANetSize | XLANSize | BertSize
-SIZES: dict[str, type[Size]] = {"m2": M2Size, "aoanet": AoANetSize, "xlan": XLANSize, "bert": BertSize}
-
-
 class Train(Settings):
     # Text and data
     train_fraction: Annotated[float, Number, Field(gt=0, le=1)] = 1.0
@@ -297,7 +240,7 @@ class Train(Settings):
     max_length: Annotated[int, Number, Field(ge=2, le=CAPTION_TOKENS + 1)] | None = None
     forbid_unknown: bool = False
     collapse_repeats: bool = False
-    select_on: Metric = "CIDEr"
+    select_on: Metric = PRIMARY
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
 
     @property
@@ -316,12 +259,12 @@ class Train(Settings):
 
 
 class Evaluate(Settings):
-    metrics: tuple[Metric, ...] = METRICS
+    metrics: tuple[Metric, ...] = OF_THE_PAPERS
     tokenizer: Literal["auto", "ptb", "bertcap"] = "auto"
     both_decodings: bool = False
 
     @model_validator(mode="after")
     def _has_primary(self) -> Self:
-        if "CIDEr" not in self.metrics:
-            raise ValueError("metrics must include CIDEr, which the report compares arms on")
+        if PRIMARY not in self.metrics:
+            raise ValueError(f"metrics must include {PRIMARY}, which the report compares arms on")
         return self

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from bertcap.config.schema import Arm, Claim
+from bertcap.config.schema import ArmEntry, Claim
 from bertcap.config.settings import Settings
 from bertcap.errors import InputError
 
@@ -44,7 +44,7 @@ def _suggestion(key: str, kind: type[BaseModel], where: str) -> str:
     parent, _, name = key.rpartition(".")
     known = list(_keys(kind, f"{where}." if where else ""))
     if len(path := key.split(".")) > 3 and path[1] in ("arms", "claims"):
-        known += _keys(Arm if path[1] == "arms" else Claim, ".".join(path[:3]) + ".")
+        known += _keys(ArmEntry if path[1] == "arms" else Claim, ".".join(path[:3]) + ".")
     for close in difflib.get_close_matches(name.lower(), {k.rpartition(".")[2] for k in known}, n=1):
         homes = [k for k in known if k.rpartition(".")[2] == close]
         return f"; did you mean {next((k for k in homes if k.startswith(parent)), homes[0])}?"

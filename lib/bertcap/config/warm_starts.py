@@ -4,7 +4,7 @@ from pathlib import PurePath
 from typing import Any
 
 from bertcap.config.keys import without_paths
-from bertcap.config.settings import Size
+from bertcap.config.models import Size
 from bertcap.errors import InputError
 
 FREE = {"dropout", "pretrained", "keep_offset"}  # these leave the weights' shapes and meaning alone

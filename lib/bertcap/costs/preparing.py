@@ -23,7 +23,7 @@ from bertcap.features.tagging import clip_tags, pretrain_on_tags
 from bertcap.models.cnn10 import CNN10
 from bertcap.system.devices import choose_device
 
-ITEMS = 32
+ENCODED_ITEMS = 32
 REGIONS = (40, 2048)  # the published ones, on average; finding a few in their files can take minutes
 COPYING = 150e6  # bytes a second
 
@@ -39,17 +39,17 @@ def prepare_cost(given: dict[str, Any], scratch: Path) -> tuple[Cost, Sample]:
     data, modality = Data(**given["data"]), given["modality"]
     settings = (ImageFeatures if modality == "image" else AudioFeatures)(**given["features"])
     generated, ready = data.layout in ("scenes", "soundscapes"), given["regions"] or given["vectors"]
-    fewer = data.model_copy(update={"items": (ITEMS, 2, 2)}) if generated else data
+    fewer = data.model_copy(update={"items": (ENCODED_ITEMS, 2, 2)}) if generated else data
     folder = given["data_folder"] and Path(given["data_folder"])
     seconds, (corpus, media) = timed(lambda: make_corpus(fewer, modality, folder, scratch))
     disk = 0.0
     if generated and data.items:
-        growth = sum(data.items) / (ITEMS + 4)
+        growth = sum(data.items) / (ENCODED_ITEMS + 4)
         seconds, disk = seconds * growth, sum(path.stat().st_size for path in media.iterdir()) * growth
         corpus = _enlarged(corpus, data.items)
     elif not ready:
         corpus = corpus[corpus["file"].isin(set(files_under(media)))]
-    count, few = corpus["id"].nunique(), corpus[corpus["id"].isin(corpus["id"].unique()[:ITEMS])]
+    count, few = corpus["id"].nunique(), corpus[corpus["id"].isin(corpus["id"].unique()[:ENCODED_ITEMS])]
     if given["regions"]:
         arrays = [np.zeros(REGIONS, np.float32)]
     elif given["vectors"]:

@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle
@@ -10,28 +11,29 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from bertcap.config.settings import BertSize, Evaluate, Size, Train
+from bertcap.config.models import BertSize, Size, size_from
+from bertcap.config.settings import Evaluate, Train
 from bertcap.costs.measuring import NOTEBOOK_SECONDS, Cost, gpu_peak, timed, typical_seconds
 from bertcap.costs.preparing import Sample
 from bertcap.data.store import write_store
 from bertcap.data.subsets import Subset
+from bertcap.metrics.catalogue import METRICS
 from bertcap.models.bert_weights import bert_shape
-from bertcap.models.build import new_captioner, size_from
+from bertcap.models.build import new_captioner
 from bertcap.models.cnn10 import CNN10
 from bertcap.models.interface import Captioner
-from bertcap.system.devices import choose_device
-from bertcap.training.batches import CaptionSet
-from bertcap.training.checkpoints import Run
+from bertcap.system.devices import autocast, choose_device
+from bertcap.training.batches import Batch, CaptionSet
 from bertcap.training.decoding import decode_tokens, gram_weights
 from bertcap.training.examples import Inputs, split_captions, with_lengths
-from bertcap.training.loop import update
 from bertcap.training.losses import Reward, cross_entropy, self_critical
+from bertcap.training.run import Run
 from bertcap.training.validation import item_losses
 from bertcap.training.vocabulary import Vocabulary, new_vocabulary
 
 ITEMS, BATCHES = 256, 40
-JAVA = {"METEOR": (4, 0.002), "SPICE": (12, 0.04)}  # seconds to start, and for a caption; these are not tried
 # They leave the cost of one update, and of one caption, as it is.
 FREE = {"lr", "scst_lr", "epochs", "updates", "validations", "scst_epochs", "patience", "shuffle_inputs"}
 
@@ -91,8 +93,9 @@ class Training:
 
 
 def _java(metrics: list[str], captions: int) -> float:
-    programs = {"SPICE" if name == "SPIDEr" else name for name in metrics} & JAVA.keys()
-    return sum(JAVA[name][0] + JAVA[name][1] * captions for name in programs)
+    """These programs are not tried."""
+    programs = {METRICS[name].program for name in metrics}
+    return sum(program.start_seconds + program.caption_seconds * captions for program in programs if program)
 
 
 def _untrained(size: Size, vocabulary: Vocabulary, sample: Sample, settings: Train) -> Captioner:
@@ -114,18 +117,21 @@ def _tried(size: Size, settings: Train, sample: Sample, folder: Path) -> Rates:
     # An untrained model never stops writing, so it is cut where most human captions have ended.
     length = np.percentile((captions.tokens != vocabulary.special.pad).sum(1), 70)
     settings = settings.model_copy(update={"max_length": max(2, min(round(length), settings.steps))})
-    run = Run(model.train(), settings, folder, "", "")
+    run = Run(model.train(), captions, settings, folder)
 
-    def updating(objective: Any, batch_items: int) -> float:
+    def updating(objective: Callable[[Batch], tuple[Tensor, Tensor]], batch_items: int) -> float:
+        def update(batch: Batch) -> None:
+            with autocast(run.device, settings.precision):
+                run.step(*objective(batch), lr=0.0)
+
         plans = captions.updates(0, BATCHES, batch_items, 0)
         batches = (captions.batch(plan).to(run.device) for plan in plans if len(plan) == len(plans[0]))
-        steps = (partial(update, run, objective, batch, 0.0, settings) for batch in batches)
-        return typical_seconds(steps)
+        return typical_seconds(partial(update, batch) for batch in batches)
 
-    each = updating(partial(cross_entropy, smoothing=settings.label_smoothing), settings.batch_items)
+    each = updating(partial(cross_entropy, model, smoothing=settings.label_smoothing), settings.batch_items)
     scst = 0.0
     if settings.scst_epochs:
-        objective = partial(self_critical, reward=Reward(captions, vocabulary, settings), settings=settings)
+        objective = partial(self_critical, model, reward=Reward(captions, settings), settings=settings)
         scst = updating(objective, settings.scst_batch_items)
     some = few[few["id"].isin(captions.ids[: 64 if each < 0.5 else 16])]
     held_out, weights = CaptionSet(split_captions(some, "train"), vocabulary, inputs, settings), gram_weights(some)

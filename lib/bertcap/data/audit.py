@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from bertcap.config.limits import FEWEST_ITEMS
 from bertcap.config.settings import SPLITS
 from bertcap.data.files import is_within
 from bertcap.data.media import read_image, read_samples
 from bertcap.data.vectors import vector_hashes
 from bertcap.errors import InputError, listing
+from bertcap.system.limits import FEWEST_ITEMS
 from bertcap.system.progress import batches_of
 from bertcap.system.storage import digest, file_digest, write_json
 
@@ -80,10 +80,10 @@ def audit_files(
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             batches = batches_of(items["file"].tolist(), 256, "checking files")
             results = [result for batch in batches for result in pool.map(check, batch)]
-    return Audit(_without_leaks(items.join(pd.DataFrame(results, columns=["state", "detail", "sha256"]))))
+    return Audit(without_leaks(items.join(pd.DataFrame(results, columns=["state", "detail", "sha256"]))))
 
 
-def _without_leaks(items: pd.DataFrame) -> pd.DataFrame:
+def without_leaks(items: pd.DataFrame) -> pd.DataFrame:
     """An item leaves training if it is also validated or tested on, and validation if it is also tested on."""
     rank = items["split"].map(SPLITS.index)
     latest = rank.groupby(items["sha256"]).transform("max")

@@ -7,17 +7,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bertcap.config import limits
 from bertcap.config.plain_yaml import parse_yaml
 from bertcap.config.settings import Columns
-from bertcap.data.columns import FILE_COLUMNS, SPLIT_NAMES, caption_columns, holds_only_captions, is_header, no_header
+from bertcap.data.columns import (
+    FILE_COLUMNS,
+    ID_COLUMNS,
+    SPLIT_NAMES,
+    caption_columns,
+    holds_only_captions,
+    is_header,
+    no_header,
+)
 from bertcap.data.files import files_under, is_media_name
-from bertcap.data.tables import Record, column_name, delimited_records, first_cells, first_row, sheet_records
+from bertcap.data.tables import UNNAMED, Record, column_name, delimited_records, first_cells, first_row, sheet_records
 from bertcap.errors import InputError
+from bertcap.system import limits
 from bertcap.system.textfiles import read_text
 
 FLICKR_LINE = re.compile(r"([^\t]+?)#\d+\t(.*)")
-KEYED_LINE = re.compile(r".*\t|\S*\d\S*[,;|:]|\S+\.[A-Za-z]\w{2,3}[\s,;|#]")  # it begins with an id or a file name
+KEYED_LINE = re.compile(r".*\t|\S*\d\S*[\s,;|:]|\S+\.[A-Za-z]\w{2,3}[\s,;|#]")  # it begins with an id or a file name
 FLAGS = ("isrejected", "isprecanned")  # VizWiz marks spam, and a stock sentence for photos that show nothing
 TABLE_SUFFIXES = (".csv", ".tsv")
 NOT_ITEMS = ("licenses", "categories")  # COCO's further tables
@@ -36,7 +44,7 @@ def read_records(path: Path, given: Columns, *, predicted: bool = False, bare: b
     if suffix in (".xlsx", ".xlsm"):
         records = sheet_records(path, fits)
         if records is None and bare:
-            records = sheet_records(path, fits_bare)
+            records = _with_index(sheet_records(path, fits_bare))
         seen = first_row(path) if records is None else []
     elif not (text := read_text(path)).strip():
         return []
@@ -51,12 +59,20 @@ def read_records(path: Path, given: Columns, *, predicted: bool = False, bare: b
     else:
         records, seen = delimited_records(text, path, fits), first_cells(text)
         if records is None and bare and suffix in TABLE_SUFFIXES:
-            records = delimited_records(text, path, fits_bare)
+            records = _with_index(delimited_records(text, path, fits_bare))
         elif records is None and bare and not given.changed():
             records = _plain_lines(text)
     if records is None:
         raise no_header(path, seen, predicted)
     return records
+
+
+def _with_index(records: list[Record] | None) -> list[Record] | None:
+    """pandas writes its index under no name. It holds the ids, unless it only counts the rows."""
+    index = [cells.pop(UNNAMED, "") for _, cells in records or []]
+    if not records or not any(index) or index == list(map(str, range(len(index)))):
+        return records
+    return [(place, cells | {"id": item}) for (place, cells), item in zip(records, index, strict=True)]
 
 
 def _plain_lines(text: str) -> list[Record] | None:
@@ -91,7 +107,9 @@ def _json_records(text: str, path: Path, given: Columns) -> list[Record]:
     except json.JSONDecodeError as error:
         if error.msg != "Extra data" and path.suffix.lower() == ".json":
             raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
-    return [_json_line(line, n, path) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
+    lines = {n: _json_line(line, n, path) for n, line in enumerate(text.split("\n"), 1) if line.strip()}
+    entries = _entries(list(lines.values()), path, given)
+    return [_record(entry, f"line {number}", path) for number, entry in zip(lines, entries, strict=True)]
 
 
 def _parsed(text: str, path: Path, first_line: int) -> Any:
@@ -115,9 +133,9 @@ def _parsed(text: str, path: Path, first_line: int) -> Any:
         raise InputError(f"{path} is nested too deeply to be a caption file") from None
 
 
-def _json_line(line: str, number: int, path: Path) -> Record:
+def _json_line(line: str, number: int, path: Path) -> Any:
     try:
-        return _record(_parsed(line, path, number), f"line {number}", path)
+        return _parsed(line, path, number)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {number}: not valid JSON ({error.msg})") from None
 
@@ -144,7 +162,8 @@ def _entries(document: Any, path: Path, given: Columns) -> list[Any]:
             return [_item(key, value) for entry in document for key, value in entry.items()]
         return document
     tables = {key: value for key, value in document.items() if _is_table(value) and key not in NOT_ITEMS}
-    if groups := _split_groups(document, tables, given):
+    groups = [] if "annotations" in tables else _split_groups(document, tables, given)
+    if groups:
         return [{"split": key} | entry for key in groups for entry in _entries(document[key], path, given)]
     if linked := _linked(tables, path, given):
         return linked
@@ -174,11 +193,13 @@ def _is_one_item_each(entries: list[Any], given: Columns) -> bool:
 def _split_groups(document: dict[str, Any], tables: dict[str, Any], given: Columns) -> list[str]:
     """The keys under which the document groups its items by split."""
     usual = [key for key, value in document.items() if key.casefold() in SPLIT_NAMES and _is_group(value)]
-    # In `{"101": [{"image_id": 101, "caption": ...}]}` the key is an item, whose entries name it again.
+    # In `{"101": [{"id": 7, "caption": ...}]}` the key is an item: it holds a number, or its entries name it again.
     of_items = [
         key
         for key, entries in tables.items()
-        if is_header(_names(entries[0]), given) and key not in map(str, entries[0].values())
+        if is_header(_names(entries[0]), given)
+        and key not in map(str, entries[0].values())
+        and not (re.search(r"\d", key) and set(_names(entries[0])) & {*FILE_COLUMNS, *ID_COLUMNS} == {"id"})
     ]
     if usual or 1 < len(of_items) == len(tables):
         return [key for key in document if key in usual or key in tables]
@@ -197,6 +218,8 @@ def _is_group(value: Any) -> bool:
 def _linked(tables: dict[str, list[dict[str, Any]]], path: Path, given: Columns) -> list[dict[str, Any]]:
     """COCO's layout under any names: one table of items, and one of captions that name their items by id."""
     with_captions = [name for name, entries in tables.items() if caption_columns(_names(entries[0]), given)]
+    if {"images", "annotations"} <= tables.keys():  # whatever else the file holds
+        tables, with_captions = {name: tables[name] for name in ("images", "annotations")}, ["annotations"]
     if len(tables) != 2 or len(with_captions) != 1:
         return []
     notes, items_name = tables[with_captions[0]], next(name for name in tables if name not in with_captions)

@@ -13,13 +13,13 @@ from typing import Any
 
 import pandas as pd
 
-from bertcap.config.limits import NAME_CHARACTERS, check_caption
 from bertcap.config.settings import Columns, checked
 from bertcap.data.caption_formats import FLAGS, read_records
 from bertcap.data.columns import NAMING, SPLIT_NAMES, Chosen, choose_columns, holds_only_captions
 from bertcap.data.files import is_media_name
 from bertcap.data.tables import Record
 from bertcap.errors import InputError
+from bertcap.system.limits import NAME_CHARACTERS, check_caption
 
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 LISTED = re.compile(rf"\[\s*(?:(?:{QUOTED})[\s,]*)*\]")  # as Python, NumPy and JSON write a list of texts

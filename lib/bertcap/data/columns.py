@@ -42,7 +42,8 @@ class Chosen:
         used = [f"{role} from {name}" for role, name in self.roles.items()] + [
             f"captions from {', '.join(self.captions)}"
         ]
-        return f"Columns: {'; '.join(used)}." + f" Not used: {', '.join(self.unused)}." * bool(self.unused)
+        unused = f" Not used: {', '.join(self.unused)}." if self.unused else ""
+        return f"Columns: {'; '.join(used)}.{unused}"
 
 
 def _first(wanted: tuple[str, ...], names: list[str]) -> str | None:
@@ -52,7 +53,7 @@ def _first(wanted: tuple[str, ...], names: list[str]) -> str | None:
 def caption_columns(names: list[str], given: Columns, predicted: bool = False) -> list[str]:
     if given.caption:
         return [name for name in map(column_name, given.caption) if name in names]
-    patterns = CAPTION_COLUMNS[-1:] * predicted + CAPTION_COLUMNS
+    patterns = [CAPTION_COLUMNS[-1], *CAPTION_COLUMNS] if predicted else CAPTION_COLUMNS
     return next(filter(None, ([name for name in names if pattern.fullmatch(name)] for pattern in patterns)), [])
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bertcap.config.limits import check_caption
 from bertcap.config.settings import SPLITS, Data
 from bertcap.data.captions import caption_rows, read_captions
 from bertcap.data.files import Finder
@@ -15,6 +14,7 @@ from bertcap.data.markers import MARKERS, find_in
 from bertcap.data.tables import delimited_records
 from bertcap.data.twins import first_twins
 from bertcap.errors import InputError, listing
+from bertcap.system.limits import check_caption
 from bertcap.system.textfiles import read_text
 
 AUDIOCAPS = ("audiocaps", "audiocaps_labels")

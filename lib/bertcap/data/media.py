@@ -8,14 +8,14 @@ import numpy as np
 import soundfile
 from PIL import ExifTags, Image
 
-from bertcap.config import limits
 from bertcap.data.files import UNREAD
 from bertcap.errors import InputError
+from bertcap.system import limits
 
 SAMPLE_RATE = 32_000
 UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's, for a FLAC file that was written to a pipe
 SHORTEST_SECONDS = 0.1
-SILENCE = 2e-4  # from the lowest sample to the highest: a few steps of 16-bit dither
+SILENCE = 2e-3  # from the lowest sample to the highest: no peak is within 60 dB of full scale
 WHITES = (1, 2**8, 2**10, 2**12, 2**14, 2**16)
 TURNS = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,

@@ -10,8 +10,8 @@ import pandas as pd
 from bertcap.config.settings import Train
 from bertcap.data.corpus import load_corpus
 from bertcap.data.subsets import Subset
-from bertcap.data.tokenizer import tokenize
 from bertcap.errors import InputError, listing
+from bertcap.metrics.tokenizer import tokenize
 from bertcap.system.arrayfiles import load_arrays, save_arrays
 from bertcap.system.storage import digest, read_json, read_json_if_whole
 

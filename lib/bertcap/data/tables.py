@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from itertools import islice, zip_longest
 from pathlib import Path
 
-from bertcap.config.limits import CAPTION_CHARACTERS
 from bertcap.data.files import is_media_name
 from bertcap.errors import InputError
+from bertcap.system.limits import CAPTION_CHARACTERS
 
 Record = tuple[str, dict[str, object]]  # where it stands ("line 3"), and its cells by column name
 Row = tuple[int, list[str]]
@@ -17,6 +17,9 @@ IsHeader = Callable[[list[str]], bool]
 DELIMITERS = ",;\t|"
 GUARDED = re.compile(r"'+\s*[=+@-]")  # the apostrophe that keeps a spreadsheet from running a cell is no part of it
 TITLE_ROWS = 30  # how far down the header may stand
+
+
+UNNAMED = "(no name)"
 
 
 def column_name(cell: object) -> str:
@@ -129,7 +132,7 @@ def _under_header(rows: Iterator[Row], path: Path, is_header: IsHeader, unit: st
                 "put quotes around a caption that holds the separator"
             )
         filled = zip_longest(names, cells, fillvalue=None if unit == "line" else "")  # a sheet omits its empty cells
-        records.append((f"{unit} {number}", {name: cell for name, cell in filled if name}))
+        records.append((f"{unit} {number}", {name or UNNAMED: cell for name, cell in filled if name or cell}))
     return records
 
 

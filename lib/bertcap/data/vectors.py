@@ -46,7 +46,7 @@ def vector_hashes(source: Path, corpus: pd.DataFrame) -> dict[str, str]:
     with _by_item(source, corpus) as (arrays, names):
         for item, name in names.items():
             rows = _rows(np.asarray(arrays[name]()), item, source)
-            if rows.dtype.kind == "f" and len(np.unique(rows.ravel()[:4096])) > FEW_VALUES:
+            if len(np.unique(rows.ravel()[:4096])) > FEW_VALUES:
                 hashes[item] = hashlib.sha256(rows.astype("<f4").tobytes()).hexdigest()
     return hashes
 

@@ -1,11 +1,11 @@
 """Generated captions that equal a human one, which may not be shared. A marker says which one each of them equals."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from bertcap.data.tokenizer import tokenize
 from bertcap.errors import InputError
+from bertcap.metrics.tokenizer import tokenize
 from bertcap.system.storage import digest
 
 MARKER = re.compile(r"\[withheld: equal to (a human caption|human caption [0-9a-f]{12})\]")
@@ -15,6 +15,19 @@ LOST = "[withheld: equal to a human caption]"  # in evaluation format 2, a marke
 def marker(caption: str) -> str:
     """The same for all captions that the scorer reads as the same words."""
     return f"[withheld: equal to human caption {digest(tokenize(caption))[:12]}]"
+
+
+def forms(captions: Iterable[str]) -> Iterator[str]:
+    """Each human caption, and its bare words, which is how a model without brackets or hyphens recites it."""
+    for caption in captions:
+        yield caption
+        bare = re.sub(r"[-/()\[\]{}]", " ", caption)
+        if bare != caption:
+            yield bare
+
+
+def human_markers(captions: Iterable[str]) -> set[str]:
+    return set(map(marker, forms(captions)))
 
 
 def is_withheld(caption: object) -> bool:
@@ -40,7 +53,7 @@ def restored(captions: Mapping[Any, str], known: Iterable[str]) -> dict[Any, str
             "cannot be scored again; the run's recorded scores still stand, and compare uses them without references"
         )
     found: dict[str, str] = {}
-    for text in known if wanted else ():
+    for text in forms(known) if wanted else ():
         if (mark := marker(text)) in wanted:
             found[mark] = text
             if len(found) == len(wanted):

@@ -10,7 +10,7 @@ from torch import nn
 
 from bertcap.data.english import FUNCTION_WORDS
 from bertcap.data.store import FeatureStore, pad_features
-from bertcap.data.tokenizer import tokenize
+from bertcap.metrics.tokenizer import tokenize
 from bertcap.models.cnn10 import CNN10
 from bertcap.system.devices import choose_device
 from bertcap.system.progress import Progress

@@ -73,6 +73,16 @@ def find_java(newest: int | None = None) -> str:
     raise Unavailable(f"Java {too_new} is too new; {REMEDY}" if too_new else f"no Java was found; {REMEDY}")
 
 
+def why_no_java() -> str | None:
+    """Why the official tokenizer and METEOR cannot run, with the remedy. None if they can."""
+    try:
+        program_file("meteor")
+        find_java()
+    except Unavailable as error:
+        return str(error)
+    return None
+
+
 @contextmanager
 def running(
     title: str, java: str, arguments: Sequence[str | Path], *, gigabytes: int, seconds: float

@@ -10,23 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bertcap.config.limits import check_caption
-from bertcap.config.settings import METRICS
-from bertcap.data.tokenizer import tokenize
 from bertcap.errors import InputError, listing
-from bertcap.metrics.availability import unavailable_metrics, why_not
-from bertcap.metrics.bleu import bleu, bleu_statistics
+from bertcap.metrics.catalogue import METRICS, WITHOUT_JAVA, Result, Scoring, unavailable_metrics
 from bertcap.metrics.cider import Cider
-from bertcap.metrics.meteor import meteor
+from bertcap.metrics.java import why_no_java
 from bertcap.metrics.ngrams import References
 from bertcap.metrics.ptb import ptb_tokenize
-from bertcap.metrics.rouge import rouge_l
-from bertcap.metrics.spice import spice
 from bertcap.metrics.style import describe
+from bertcap.metrics.tokenizer import tokenize
+from bertcap.system.limits import check_caption
 from bertcap.system.storage import digest
-
-BLEUS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4")
-WITHOUT_JAVA = (*BLEUS, "ROUGE-L", "CIDEr")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,18 +45,6 @@ class Scores:
         return f"{table}<small>{'<br>'.join(map(escape, notes))}</small>"
 
 
-def score(
-    candidates: Mapping[Any, str],
-    references: Mapping[Any, Sequence[str]],
-    *,
-    metrics: Iterable[str] = WITHOUT_JAVA,
-    tokenizer: str = "bertcap",
-    documents: Iterable[Sequence[str]] | None = None,
-) -> Scores:
-    """One system, from mappings with the same ids. `bertcap.score` also takes files."""
-    return Scorer(references, metrics=metrics, tokenizer=tokenizer, documents=documents).score([candidates])[0]
-
-
 class Scorer:
     """References, tokenised and counted once, to score many systems or epochs against."""
 
@@ -83,7 +64,9 @@ class Scorer:
             raise InputError(f"the tokenizer {tokenizer!r} is none of auto, ptb and bertcap")
         if not isinstance(references, Mapping) or not references:
             raise InputError("references must be a mapping {id: [text, ...]} with at least one item")
-        self.tokenizer = tokenizer if tokenizer != "auto" else "bertcap" if why_not("ptb") else "ptb"
+        if tokenizer == "auto":
+            tokenizer = "bertcap" if why_no_java() else "ptb"
+        self.tokenizer = tokenizer
         self.ids, self.cache = list(references), cache
         further = list(documents.values() if isinstance(documents, Mapping) else documents or [])
         groups = [_texts(texts, item) for item, texts in chain(references.items(), enumerate(further))]
@@ -119,16 +102,12 @@ class Scorer:
         """Score several sets of candidates. Each Java program starts once for all of them."""
         tokens = iter(self._tokenize([text for candidates in systems for text in self._in_order(candidates)]))
         tokenised = [list(islice(tokens, len(self.ids))) for _ in systems]
-        results = [self._without_java(candidates) for candidates in tokenised]
-        wanted = set(self.metrics) - set(self.unavailable)
-        if "METEOR" in wanted:
-            for result, scores in zip(results, meteor(tokenised, self.references, self.cache), strict=True):
-                result["METEOR"] = scores
-        if wanted & {"SPICE", "SPIDEr"}:
-            for result, items in zip(results, spice(tokenised, self.references, self.cache), strict=True):
-                spider = (items + result["CIDEr"][1]) / 2
-                result |= {"SPICE": (items.mean(), items), "SPIDEr": (spider.mean(), spider)}
-        return [self._scores(result, candidates) for result, candidates in zip(results, tokenised, strict=True)]
+        scoring = Scoring(tokenised, self.references, self.cider, self.cache)
+        wanted = [name for name in self.metrics if name not in self.unavailable]
+        return [
+            self._scores({name: scoring[name][number] for name in wanted}, candidates)
+            for number, candidates in enumerate(tokenised)
+        ]
 
     def _in_order(self, candidates: Mapping[Any, str]) -> list[str]:
         if not isinstance(candidates, Mapping):
@@ -142,17 +121,7 @@ class Scorer:
             raise InputError(f"the ids differ between the two sides: {'; '.join(problems)}")
         return [check_caption(candidates[item], f"the candidate for {item!r}") for item in self.ids]
 
-    def _without_java(self, candidates: list[list[str]]) -> dict[str, tuple[float, np.ndarray]]:
-        items, lengths = np.arange(len(candidates)), np.array([len(tokens) for tokens in candidates])
-        overlaps = self.index.overlaps(candidates, items)
-        statistics = bleu_statistics(self.index, overlaps, lengths)
-        result = dict(zip(BLEUS, zip(bleu(statistics.sum(axis=0)), bleu(statistics).T, strict=True), strict=True))
-        means = {"CIDEr": self.cider(overlaps, lengths, items)}
-        if "ROUGE-L" in self.metrics:
-            means["ROUGE-L"] = np.array(list(map(rouge_l, candidates, self.references)))
-        return result | {name: (values.mean(), values) for name, values in means.items()}
-
-    def _scores(self, result: dict[str, tuple[float, np.ndarray]], candidates: list[list[str]]) -> Scores:
+    def _scores(self, result: dict[str, Result], candidates: list[list[str]]) -> Scores:
         absent = np.nan, np.full(len(self.ids), np.nan)
         chosen = {name: result.get(name, absent) for name in self.metrics}
         empty = sum(not tokens for tokens in candidates)

@@ -10,12 +10,29 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from bertcap.metrics.corenlp import NEWEST_JAVA, corenlp_jars
-from bertcap.metrics.java import JavaFailed, JavaTimedOut, find_java, finish, program_file, running
+from bertcap.errors import Unavailable
+from bertcap.metrics.corenlp import NEWEST_JAVA, corenlp_jars, local_jars
+from bertcap.metrics.java import JavaFailed, JavaTimedOut, architecture, find_java, finish, program_file, running
 from bertcap.metrics.ngrams import Tokens
 from bertcap.system.storage import cache_folder, digest, file_digest, write_text
 
 JAR = "spice/spice-1.0.jar"
+
+
+def why_no_spice(fetch: bool) -> str | None:
+    """None if it can run. With `fetch`, CoreNLP is downloaded for that."""
+    try:
+        program_file("spice")
+        built_for = architecture(find_java(NEWEST_JAVA))
+        if built_for not in ("amd64", "x86_64", None):
+            return f"SPICE's database runs on x86-64 alone, and this Java is for {built_for}"
+        if fetch:
+            corenlp_jars()
+        else:
+            local_jars()
+    except Unavailable as error:
+        return str(error)
+    return None
 
 
 def spice(

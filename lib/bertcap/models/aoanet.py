@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from bertcap.config.settings import AoANetSize
+from bertcap.config.models import AoANetSize
 from bertcap.models.attention import attend, split_heads
 from bertcap.models.cpu_kernels import Dropout, Linear
 from bertcap.models.interface import Memory

@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from bertcap.config.settings import BertSize
+from bertcap.config.models import BertSize
 from bertcap.errors import InputError, listing
 from bertcap.models.bert_decoder import BertDecoder, BertShape
 from bertcap.system.hub import decoder_config, model_folder, weight_files

@@ -1,18 +1,14 @@
 """From a name and sizes to a captioner."""
 
-from typing import Any, assert_never
+from typing import Any
 
 from bertcap.config.keys import keyed, without_paths
-from bertcap.config.presets import MODELS
-from bertcap.config.settings import SIZES, AoANetSize, BertSize, M2Size, Size, XLANSize, checked
+from bertcap.config.models import MODELS, BertSize, Size, size_from
 from bertcap.errors import InputError
-from bertcap.models.aoanet import AoANet
 from bertcap.models.bert_decoder import BertCaptioner, BertShape
 from bertcap.models.bert_weights import bert_shape, keep_offset, load_pretrained
 from bertcap.models.cnn10 import CNN10
 from bertcap.models.interface import Captioner
-from bertcap.models.m2 import M2Transformer
-from bertcap.models.xlan import XLAN
 from bertcap.system.storage import digest
 
 
@@ -24,7 +20,7 @@ def build_model(name: str, *, vocab_size: int | None = None, feature_size: int =
     """
     if name not in MODELS:
         raise InputError(f"there is no model {name!r}; there are {', '.join(MODELS)}")
-    size = size_from({**MODELS[name], **sizes})
+    size = size_from(MODELS[name].values | sizes)
     if isinstance(size, BertSize):
         model = new_captioner(size, 0, feature_size)
         if vocab_size not in (None, own := bert_shape(size).vocab_size):
@@ -33,11 +29,6 @@ def build_model(name: str, *, vocab_size: int | None = None, feature_size: int =
     if not vocab_size or vocab_size < 1 or feature_size < 1:
         raise InputError(f"{name} needs a positive vocab_size and feature_size")
     return new_captioner(size, vocab_size, feature_size)
-
-
-def size_from(values: dict[str, Any]) -> Size:
-    size: Any = checked(SIZES[values["architecture"]], **values)
-    return size
 
 
 def new_captioner(
@@ -51,20 +42,13 @@ def new_captioner(
 ) -> Captioner:
     """With `shape`, a BERT decoder is built bare, to receive trained weights; its checkpoint is not needed."""
     model: Captioner
-    match size:
-        case BertSize():
-            model = BertCaptioner(shape or bert_shape(size), feature_size, trunk)
-            if size.pretrained and shape is None:
-                load_pretrained(model.decoder, size.checkpoint)
-                if size.keep_offset:
-                    keep_offset(model.decoder)
-        case M2Size():
-            model = M2Transformer(size, vocab_size, feature_size, max_length)
-        case AoANetSize():
-            model = AoANet(size, vocab_size, feature_size)
-        case XLANSize():
-            model = XLAN(size, vocab_size, feature_size)
-        case _:
-            assert_never(size)
+    if isinstance(size, BertSize):
+        model = bert = BertCaptioner(shape or bert_shape(size), feature_size, trunk)
+        if size.pretrained and shape is None:
+            load_pretrained(bert.decoder, size.checkpoint)
+            if size.keep_offset:
+                keep_offset(bert.decoder)
+    else:
+        model = size.build(vocab_size, feature_size, max_length)
     model.origin = digest(without_paths(keyed(size)))
     return model

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from bertcap.config.settings import M2Size
+from bertcap.config.models import M2Size
 from bertcap.models.attention import Pass, TransformerCaptioner, attend, split_heads
 from bertcap.models.cpu_kernels import Dropout, Linear, together
 from bertcap.models.interface import Memory, Probe

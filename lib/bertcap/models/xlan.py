@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from bertcap.config.settings import XLANSize
+from bertcap.config.models import XLANSize
 from bertcap.models.attention import split_heads
 from bertcap.models.cpu_kernels import Dropout, Linear, dropout
 from bertcap.models.interface import Memory, Probe

@@ -9,53 +9,19 @@ import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from bertcap.analysis.arms import Arm
+from bertcap.analysis.labels import BLACK, BLUE, GREEN, GREY, ORANGE, VERMILION
 from bertcap.data.drawings import draw_scene
 from bertcap.report import style
 
-DESIGNS = {  # from the photo to the word; a star marks what the architecture adds
-    "M2": [
-        "regions",
-        "*self-attention over\nregions and memory slots",
-        "*every layer's output,\nmixed by gates",
-        "Transformer decoder",
-        "next word",
-    ],
-    "AoANet": [
-        "regions",
-        "*self-attention,\ngated by its query",
-        "LSTM",
-        "*the same gated attention,\nover the regions",
-        "next word",
-    ],
-    "X-LAN": [
-        "regions",
-        "*bilinear attention over\nregions and channels",
-        "LSTM",
-        "*the same bilinear attention,\nover the regions",
-        "next word",
-    ],
-}
-DECODER = {
-    "BERT": ["words, one hidden", "self-attention,\nin both directions", "", "feed-forward", "the hidden word"],
-    "BERT as a decoder": [
-        "the words so far",
-        "*self-attention,\nbackwards only",
-        "*cross-attention\nto the sound",
-        "feed-forward",
-        "next word",
-    ],
-}
-
 
 def diagram(designs: Mapping[str, Sequence[str]]) -> Figure:
-    """A column of boxes for each design, read downwards."""
+    """A column of boxes for each design, read downwards. A step that begins with a star is coloured."""
     figure = style.new_figure(2.7 * len(designs), 3.6)
     for axes, (name, steps) in zip(figure.subplots(1, len(designs)), designs.items(), strict=True):
         boxes = []
         for row, step in ((row, step) for row, step in enumerate(steps) if step):
             fill = "#FBE3B8" if step.startswith("*") else "#EEEEEE"
-            box = {"boxstyle": "round,pad=0.4", "facecolor": fill, "edgecolor": style.GREY}
+            box = {"boxstyle": "round,pad=0.4", "facecolor": fill, "edgecolor": GREY}
             boxes.append(axes.text(0, row, step.lstrip("*"), ha="center", va="center", bbox=box))
         for upper, lower in zip(boxes, boxes[1:], strict=False):
             arrow = {"arrowstyle": "->", "shrinkA": 4, "shrinkB": 4}
@@ -85,7 +51,7 @@ def red_car(chances: pd.Series | None = None, drawn: str = "") -> Figure:
     left.imshow(draw_scene("beach", [("car", "red", True)], random.Random(0)))
     left.axis("off")
     if chances is not None:
-        colours = [style.VERMILION if word == drawn else style.BLUE for word in chances.index]
+        colours = [VERMILION if word == drawn else BLUE for word in chances.index]
         right[0].barh(chances.index, chances, color=colours)
         right[0].set(xlabel="probability (orange: the word that was drawn)", ylim=(len(chances) - 0.5, -0.5))
     return figure
@@ -94,17 +60,54 @@ def red_car(chances: pd.Series | None = None, drawn: str = "") -> Figure:
 def bars(values: pd.Series, label: str) -> Figure:
     figure = style.new_figure(8, 0.9 + 0.3 * len(values))
     axes = figure.subplots()
-    axes.barh(range(len(values)), values, color=[style.BLUE if x > 0 else style.VERMILION for x in values])
+    axes.barh(range(len(values)), values, color=[BLUE if x > 0 else VERMILION for x in values])
     axes.set_yticks(range(len(values)), values.index)
-    axes.axvline(0, color=style.BLACK, linewidth=0.8)
+    axes.axvline(0, color=BLACK, linewidth=0.8)
     axes.set(xlabel=label, ylim=(len(values) - 0.5, -0.5))
     return figure
 
 
-def lines(table: pd.DataFrame, label: str, arms: Sequence[Arm] = ()) -> Figure:
-    """A line for each column. One that is named after one of the `arms` has that arm's colour."""
+def lines(table: pd.DataFrame, label: str, colours: Mapping[str, str] | None = None) -> Figure:
+    """A line for each column, in its own colour if it has one."""
     figure = style.new_figure(6.5, 3.2)
-    own = {arm.name: arm.colour for arm in arms}
-    colours = [own.get(name, usual) for name, usual in zip(table, cycle([style.BLUE, style.ORANGE, style.GREEN]))]
-    table.plot(ax=figure.subplots(), color=colours, marker="o", markersize=3, ylabel=label)
+    chosen = [(colours or {}).get(name, usual) for name, usual in zip(table, cycle([BLUE, ORANGE, GREEN]))]
+    table.plot(ax=figure.subplots(), color=chosen, marker="o", markersize=3, ylabel=label)
+    return figure
+
+
+def histogram(values: ArrayLike, label: str, counted: str) -> Figure:
+    """With a dashed line at the mean."""
+    figure = style.new_figure(6, 2.6)
+    axes = figure.subplots()
+    axes.hist(values, bins=25, color=BLUE)
+    axes.axvline(float(np.mean(np.asarray(values))), color=BLACK, linestyle="--")
+    axes.set(xlabel=f"{label} (dashed: the mean)", ylabel=counted)
+    return figure
+
+
+def features_picture(vectors: np.ndarray, modality: str) -> Figure:
+    figure = style.new_figure(8, 2.4)
+    axes = figure.subplots()
+    low, high = np.percentile(vectors, [1, 99])
+    figure.colorbar(
+        axes.imshow(
+            vectors if modality == "image" else vectors.T, aspect="auto", vmin=low, vmax=high, interpolation="nearest"
+        )
+    )
+    across, down = ("channel", "region") if modality == "image" else ("time step", "channel")
+    axes.set(xlabel=across, ylabel=down)
+    return figure
+
+
+def sound_views(waveform: np.ndarray, rate: int, spectrograms: Mapping[str, np.ndarray]) -> Figure:
+    """A waveform above its (frames, bands) spectrograms."""
+    figure, seconds = style.new_figure(9, 1.7 * (1 + len(spectrograms))), len(waveform) / rate
+    top, *rest = figure.subplots(1 + len(spectrograms), sharex=True)
+    top.plot(np.arange(len(waveform))[::8] / rate, waveform[::8], color=BLUE, linewidth=0.4)
+    top.set(title="Waveform", ylabel="amplitude")
+    for axes, (title, values) in zip(rest, spectrograms.items(), strict=True):
+        extent = (0, seconds, 0, values.shape[1])
+        axes.imshow(values.T, origin="lower", aspect="auto", extent=extent, cmap="magma", interpolation="nearest")
+        axes.set(title=title, ylabel="mel band")
+    rest[-1].set_xlabel("seconds")
     return figure

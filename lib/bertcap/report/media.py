@@ -1,7 +1,7 @@
 """Pictures, sounds and edited captions, as HTML that carries its own data."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from html import escape
 from io import BytesIO
 from pathlib import Path
@@ -62,3 +62,13 @@ def highlighted(original: str, edits: Sequence[Sequence[Any]]) -> str:
         html += f"<mark>{escape(new)}{chance}</mark>"
         at = end
     return html + escape(original[at:])
+
+
+def edited(originals: Iterable[str], copies: Iterable[str], edits: Iterable[Any]) -> Html:
+    """Copies with their edits marked. One from a file or a function has none, and stands beside its original."""
+    rows, texts = [], []
+    for original, copy, changes in zip(originals, copies, edits, strict=True):
+        known = isinstance(changes, list | tuple)
+        rows.append((highlighted(original, changes), "") if known else (escape(original), escape(copy)))
+        texts.append(copy)
+    return side_by_side(rows, "\n".join(texts)) if rows else Html("No word was changed.", "No word was changed.")

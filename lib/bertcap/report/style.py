@@ -14,8 +14,7 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from PIL import Image
 
-from bertcap.analysis.colours import BLACK, BLUE, FURTHER, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION  # noqa: F401
-from bertcap.report.markup import markdown_text
+from bertcap.system.textfiles import markdown_text
 
 pd.options.display.max_colwidth = 160  # whole captions
 pd.options.display.html.use_mathjax = False
@@ -93,10 +92,8 @@ class Html:
         return self.plain
 
 
-def say(*paragraphs: Any, absent: bool = False) -> None:
-    """Show sentences as text, whatever characters they hold. `absent` marks a note on what a study lacks."""
+def say(*paragraphs: Any) -> None:
+    """Show sentences as text, whatever characters they hold."""
     texts = [str(text) for text in paragraphs if text]
     if texts:
-        display(
-            Html("".join(f"<p>{escape(text)}</p>" for text in texts), "\n".join(texts)), metadata={"absent": absent}
-        )
+        display(Html("".join(f"<p>{escape(text)}</p>" for text in texts), "\n".join(texts)))

@@ -1,278 +1,195 @@
-"""The papers' tables, filled with this study's scores, and the tables that the papers lack."""
+"""A table as HTML, Markdown, LaTeX, CSV and plain text, in which any text stays text; and the usual cells."""
 
-from collections.abc import Sequence
-from pathlib import PurePath
+import re
+import textwrap
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from bertcap.analysis.arms import PAPER_AUGMENTATION, Arm
-from bertcap.analysis.results import Results
-from bertcap.errors import by_reason
-from bertcap.metrics.style import STYLE_MEASURES
-from bertcap.report.formats import Table, without_empty_columns
-from bertcap.report.published import PAPERS, published
-from bertcap.system.storage import CNN10_SOURCES
+from bertcap.config.locations import HOME, slug
+from bertcap.data.export import spreadsheet_csv
+from bertcap.metrics.catalogue import METRICS, PRIMARY
+from bertcap.system.storage import write_text
+from bertcap.system.textfiles import markdown_text
 
-COLUMNS = {  # the main one, and then the others in each paper's order
-    "image": ["CIDEr", "BLEU-4", "METEOR", "ROUGE-L", "SPICE"],
-    "audio": ["CIDEr", "BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "ROUGE-L", "METEOR", "SPICE", "SPIDEr"],
+PAPERS = {
+    "image": "Atliha and Šešok 2020 (COCO, Karpathy test split; single runs)",
+    "audio": "Liu et al. 2022 (AudioCaps test split; their own rows are means of three runs, spread in brackets)",
 }
-PAPERS_DATA = {"image": "coco", "audio": "audiocaps"}
-ENCODERS = {"labels": "AudioSet's labels", "vggish": "VGGish", "vectors": "ready vectors"}
+PAPERS_LAYOUTS = {"image": "coco", "audio": "audiocaps"}
+TEXT_COLUMN = 45  # characters; a longer one wraps in LaTeX
+LATEX = {
+    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
+    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "×": r"$\times$", "−": "$-$",
+    "≤": r"$\le$", "≥": r"$\ge$", "±": r"$\pm$", "→": r"$\to$", "†": r"$\dagger$",
+}  # fmt: skip
+KNOWN = "ßæÆøØœŒłŁ°§–—‘’“”…"  # to pdflatex without further packages, as are Latin letters with these accents
+ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
+FLOAT = r"""% needs \usepackage{{booktabs,graphicx}}
+\begin{{table}}
+\centering\small
+\caption{{{title}.}}\label{{tab:{label}}}
+\resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{%
+{tabular}}}
+\par\smallskip{{\footnotesize\raggedright {notes}\par}}
+\end{{table}}
+"""
 
 
-def cell(values: pd.Series, decimals: int = 1) -> str:
+def _latex_character(character: str) -> str:
+    if character in LATEX:
+        return LATEX[character]
+    accented = character < "\u0180" and unicodedata.normalize("NFD", character)[-1] in ACCENTS
+    known = " " <= character <= "~" or character in KNOWN or accented
+    return character if known else f"{{[}}U+{ord(character):04X}{{]}}"
+
+
+def latex_text(text: str) -> str:
+    """A character that pdflatex would stop at is written as its number, such as [U+6C49]."""
+    return "".join(map(_latex_character, unicodedata.normalize("NFC", " ".join(text.split()))))
+
+
+@dataclass
+class Table:
+    title: str
+    cells: pd.DataFrame  # of text
+    notes: Sequence[str] = ()
+    labels: int = 1  # how many columns, from the left, hold words rather than numbers
+
+    @property
+    def rows(self) -> list[list[str]]:
+        return [list(self.cells.columns), *self.cells.to_numpy().tolist()]
+
+    def _repr_html_(self) -> str:
+        styler = self.cells.style.hide().format(escape="html").format_index(escape="html", axis=1)
+        sides = [
+            {"selector": "td, th", "props": "text-align: right"},
+            {"selector": f"tr > :nth-child(-n+{self.labels})", "props": "text-align: left"},
+            {"selector": "", "props": "margin-left: 0; table-layout: auto"},
+        ]
+        styler.set_table_styles(sides).set_uuid(f"labels{self.labels}").cell_ids = False
+        table = re.sub(r' (id="T_\w+_col\d+"|class="[^"]*col\d+") ?|\n *', "", styler.to_html())  # nothing uses those
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.title)}</b></p>'
+            f'<div style="overflow-x:auto">{table}</div>'
+            f"<p><small>{'<br>'.join(map(escape, self.notes))}</small></p></div>"
+        )
+
+    def _repr_markdown_(self) -> str:
+        head, *body = (f"| {' | '.join(map(markdown_text, row))} |" for row in self.rows)
+        rule = "|" + ":--|" * self.labels + "--:|" * (self.cells.shape[1] - self.labels)
+        table = "\n".join([head, rule, *body])
+        return "\n\n".join([f"**{markdown_text(self.title)}**", table, *map(markdown_text, self.notes)]) + "\n"
+
+    def __repr__(self) -> str:
+        rows = [[" ".join(cell.split()) for cell in row] for row in self.rows]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = []
+        for row in rows:
+            cells = [cell.ljust(widths[n]) if n < self.labels else cell.rjust(widths[n]) for n, cell in enumerate(row)]
+            lines.append("  ".join(cells).rstrip())
+        return "\n".join([self.title, *lines, *(textwrap.fill(note, 110) for note in self.notes)])
+
+    def latex(self, label: str) -> str:
+        """A float that is never wider than the text. LaTeX numbers it, so a paper's own number is left out."""
+        long = [max(map(len, column)) > TEXT_COLUMN for column in zip(*self.rows, strict=True)]
+        wrapped = rf"p{{{0.8 / max(2, sum(long)):.2f}\linewidth}}"
+        sides = "l" * self.labels + "r" * (len(long) - self.labels)
+        columns = "".join(wrapped if wraps else side for wraps, side in zip(long, sides, strict=True))
+        styler = self.cells.style.hide().format(latex_text).format_index(latex_text, axis=1)
+        tabular = styler.to_latex(column_format=columns, hrules=True).strip()
+        title = latex_text(re.sub(r"^Table [\dIV]+\. ", "", self.title))
+        return FLOAT.format(title=title, label=label, tabular=tabular, notes=latex_text(" ".join(self.notes)))
+
+    def save(self, path: Path, study: str, values: pd.DataFrame | None = None) -> None:
+        """The CSV file holds the `values`, where there are numbers behind the cells."""
+        write_text(path.with_suffix(".csv"), spreadsheet_csv(self.cells if values is None else values))
+        write_text(path.with_suffix(".md"), self._repr_markdown_())
+        write_text(path.with_suffix(".tex"), self.latex(f"{slug(study)}-{path.name}"))
+
+
+def formatted(values: pd.Series, form: str = "{:,.1f}") -> pd.Series:
+    """As text, with a true minus sign. What is missing is empty."""
+    return values.map(lambda value: "" if pd.isna(value) else form.format(value).replace("-", "−")).astype(str)
+
+
+def signed(values: pd.Series) -> pd.Series:
+    return formatted(values.astype(float).round(1) + 0.0, "{:+.1f}")  # adding zero turns −0.0 into +0.0
+
+
+def estimates(rows: pd.DataFrame) -> pd.Series:
+    """From the columns difference, low and high: `+1.8 (+1.0 to +2.7)`."""
+    intervals = " (" + signed(rows["low"]) + " to " + signed(rows["high"]) + ")"
+    return signed(rows["difference"]) + intervals.where(rows["low"].notna(), "")
+
+
+def daggered(texts: pd.Series, marked: pd.Series) -> pd.Series:
+    return texts.where(texts.isna() | ~marked.astype(bool), texts.astype(str) + " †")
+
+
+def mean_and_spread(values: pd.Series, decimals: int = 1) -> str:
     """The mean over seeds, and their standard deviation in brackets."""
     if values.isna().any():
         return "n/a"
-    return f"{values.mean():,.{decimals}f}" + (f" ({values.std():.{decimals}f})" if len(values) > 1 else "")
+    mean = f"{values.mean():,.{decimals}f}"
+    return f"{mean} ({values.std():.{decimals}f})" if len(values) > 1 else mean
 
 
-def score_table(
-    results: Results,
-    name: str,
-    title: str,
-    rows: Sequence[tuple[str, Arm]],
-    beside: str | None = None,
-    phase: str | None = None,
-) -> Table | None:
-    """Test scores of some arms, above the rows of the paper's table `beside` if the data is the paper's.
+def distinct(values: Iterable[Any], between: str = "; ") -> str:
+    return between.join(dict.fromkeys(str(value) for value in values if pd.notna(value) and value != "")) or "none"
 
-    None if nothing was scored.
+
+def claim_labels(verdicts: pd.DataFrame) -> pd.Series:
+    """`1. BERT beats none (2,000 items)`. A claim of a sweep is named by its amount of data, not by its `@`."""
+    names, says, amounts = (verdicts[column].astype(str) for column in ("claim", "says", "amount"))
+    swept = amounts != ""
+    numbers = names.mask(swept, names.str.replace(r"@[^@]*$", "", regex=True))
+    return numbers + ". " + says + (" (" + amounts + ")").where(swept, "")
+
+
+def score_rows(runs: pd.DataFrame, asked: Iterable[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """From a row for each run: a row for each arm, as text and as numbers. The primary metric comes first."""
+    metrics = sorted(asked, key=lambda name: name != PRIMARY)
+    cells, values = [], []
+    for (label, amount), own in runs.groupby(["label", "amount"], sort=False):
+        scored = own.dropna(subset="seed")
+        shown = {name: mean_and_spread(scored[name]) if len(scored) else "not run" for name in metrics}
+        cells.append({"": label, "data": amount, **shown, "seeds": str(len(scored))})
+        row = {"row": label, "source": "ours", "seeds": len(scored)}
+        for name in metrics:
+            row |= {name: scored[name].mean(), f"{name} sd": scored[name].std()}
+        values.append(row | own[["arm", "train_items", "train_captions"]].iloc[0].to_dict())
+    return pd.DataFrame(cells), pd.DataFrame(values)
+
+
+def published_rows(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Rows of `published_scores`, as text and as numbers."""
+    metrics = [name for name in METRICS if name in table and table[name].notna().any()]
+    cells = table[["row", *metrics]].rename(columns={"row": ""}).assign(source="published")
+    values = table[["row"]].assign(source="published", data=table["modality"].map(PAPERS))
+    for name in metrics:
+        numbers = table[name].str.extract(r"([\d.]+)(?: \(([\d.]+)\))?").astype(float)
+        values[[name, f"{name} sd"]] = numbers
+    return cells, values
+
+
+def published_scores(data: pd.DataFrame) -> pd.DataFrame:
+    """The papers' own rows, as they print them, for those of a study's `data` that are a paper's.
+
+    Levels cannot be compared between data sets, so any other study gets none.
     """
-    if not rows or not any(arm.runs for arm in results.arms(rows[0][1].modality)):
-        return None
-    modality, arms = rows[0][1].modality, [arm for _, arm in rows]
-    beside = beside if _on_papers_data(results, modality) else None
-    asked = {metric for arm in results.arms(modality) for found in arm.phases() for metric in found["corpus"]}
-    metrics = [metric for metric in COLUMNS[modality] if metric in asked]
-    cells: list[dict[str, Any]] = []
-    values: list[dict[str, Any]] = []
-    for label, arm in rows:
-        scores = arm.scores(phase)
-        head = {"": label, "source": "ours", "seeds": len(scores)}
-        cells.append(head | {m: cell(scores[m]) if len(scores) else "not run" for m in metrics})
-        values.append(
-            head
-            | {
-                f"{m}{end}": scores[m].agg(how)
-                for m in metrics
-                if len(scores)
-                for end, how in (("", "mean"), (" sd", "std"))
-            }
-        )
-    notes = _notes(results, arms, phase)
-    if (point := arms[0].qualifier) and all(arm.qualifier == point and point not in label for label, arm in rows):
-        notes.insert(0, f"These are the variants with {point}.")
-    for row in published(modality, beside).to_dict("records") if beside else []:
-        head = {"": row["row"], "source": "published", "seeds": ""}
-        cells.append(head | {m: row[m] for m in metrics})
-        parts = {m: [float(number.strip("()")) for number in row[m].split()] for m in metrics}
-        values.append(
-            head | {m + end: v for m, numbers in parts.items() for end, v in zip(("", " sd"), numbers, strict=False)}
-        )
-    if beside:
-        notes.append(f"Published: Table {beside} of {PAPERS[modality]}. Compare differences between rows, not levels.")
-    numbers = (
-        pd.DataFrame(values).rename(columns={"": "row"}).assign(study=results.name, data=results.data_name(modality))
-    )
-    numbers.loc[numbers["source"] == "published", ["study", "data"]] = "", PAPERS[modality]
-    shown = pd.DataFrame(cells)[["", *metrics, "seeds", *["source"] * bool(beside)]]
-    subjects = () if beside else tuple((modality, arm.name, phase) for arm in arms)
-    return Table(name, f"{title}: {results.source(modality, arms)}", shown, notes, 1, numbers, subjects)
+    parts = [pd.read_csv(HOME / f"params/published/{name}.csv", dtype=str).assign(modality=name) for name in PAPERS]
+    rows = pd.concat(parts, ignore_index=True)
+    same = [modality for modality, layout in data["layout"].items() if layout == PAPERS_LAYOUTS[modality]]
+    return rows[rows["modality"].isin(same)]
 
 
-def _on_papers_data(results: Results, modality: str) -> bool:
-    return modality in results.parts and results.parts[modality]["data"]["layout"] == PAPERS_DATA[modality]
-
-
-def _notes(results: Results, arms: list[Arm], phase: str | None) -> list[str]:
-    part, ran = results.parts[arms[0].modality], [arm for arm in arms if arm.runs]
-    selected = " or ".join(sorted({arm.train["select_on"] for arm in arms}))
-    spread = "; means over seeds, standard deviation in brackets" if any(len(arm.runs) > 1 for arm in ran) else ""
-    two_phases = any(arm.phases("scst") for arm in ran)
-    among = (
-        "" if not two_phases else " within cross-entropy training" if phase else " within the last phase of training"
-    )
-    notes = [f"Test scores × 100 of the checkpoint with the best validation {selected}{among}{spread}."]
-    if not phase and two_phases:
-        without = " / ".join(arm.title() for arm in ran if not arm.phases("scst"))
-        notes.append("The scores follow self-critical training" + (f", except for {without}." if without else "."))
-    if part["data"]["layout"] in ("scenes", "soundscapes"):
-        notes.append("The captions are composed from templates, not written by people.")
-    if part["features"]["source"] == "labels":
-        notes.append(
-            "The models read each clip's AudioSet labels, and no audio. That is a perfect tagger for an encoder, so "
-            "the scores are not comparable in level with those of systems that listen."
-        )
-    if borrowed := part["features"].get("settings", {}).get("trunk"):
-        notes.append(f"CNN10 was taken from {PurePath(borrowed).name}.")
-    elif part["features"]["source"] == "tagging":
-        notes.append(
-            "CNN10 was pre-trained on tagging this study's training sounds; it does not have the PANNs weights."
-        )
-    absent = {metric: why for arm in ran for found in arm.phases() for metric, why in found["unavailable"].items()}
-    notes += [f"{metrics} n/a: {why}." for metrics, why in by_reason(absent).items()]
-    if lost := sum(row["missing"] + row["unreadable"] for row in part["audit"]["counts"].values()):
-        notes.append(f"{lost:,} items were left out as missing or unreadable; notebooks/01_prepare lists them.")
-    if twins := sum(row.get("duplicate", 0) for row in part["audit"]["counts"].values()):
-        notes.append(f"{twins:,} items were left out as copies of held-out ones.")
-    if leaks := part["audit"].get("duplicates_across_splits"):  # in audit format 1, they stayed
-        notes.append(f"{leaks:,} files stand in more than one split, which flatters the scores.")
-    if mute := [arm.title() for arm in ran if arm.mean("length") < 2]:
-        notes.append(f"Nearly empty captions, usually from too few updates: {' / '.join(mute)}.")
-    if any(len(arm.runs) < len(arm.seeds) and not arm.not_run for arm in arms):
-        notes.append("Not all of the planned seeds have run yet.")
-    return notes + [f"{arm.title()} was not run: {arm.not_run}." for arm in arms if arm.not_run]
-
-
-def main_arms(results: Results, modality: str) -> list[Arm]:
-    """The arms that differ from the study's first only in their captions."""
-    arms = results.peers(modality, lambda arm: arm.method != "none")
-    return [arm for arm in arms if arm.has_model_of(arms[0])]
-
-
-def image_models(results: Results, *, with_bert: bool = True) -> list[Arm]:
-    """The arms that compare the models: each without augmentation, and with the paper's."""
-
-    def wanted(arm: Arm) -> bool:
-        return (with_bert or not arm.is_bert) and (arm.method == "none" or arm.recipe == PAPER_AUGMENTATION)
-
-    models = [arm.model for arm in results.arms("image") if wanted(arm)]
-    return list(filter(wanted, results.peers("image", lambda arm: wanted(arm) and arm.model != models[0])))
-
-
-def table_1(results: Results) -> Table | None:
-    arms = main_arms(results, "image")
-    title = f"Table 1. Augmentation, with {arms[0].model_name}" if arms else ""
-    return score_table(results, "image_table1", title, [(arm.title(model=False), arm) for arm in arms], "1")
-
-
-def table_2(results: Results) -> Table | None:
-    arms = image_models(results, with_bert=False)
-    rows = [(arm.title(), arm) for arm in arms] if len({arm.model for arm in arms}) > 1 else []
-    return score_table(results, "image_table2", "Table 2. The three image models", rows, "2")
-
-
-def decoders(results: Results, pretrained: bool | None = None) -> list[Arm]:
-    def wanted(arm: Arm) -> bool:
-        return arm.is_bert and arm.method == "none" and pretrained in (None, arm.size["pretrained"])
-
-    return list(filter(wanted, results.peers("audio", wanted)))
-
-
-def _decoder_rows(results: Results, arms: list[Arm]) -> list[tuple[str, Arm]]:
-    if not arms:
-        return []
-    about = results.parts["audio"]["features"]
-    encoder = ENCODERS.get(about["source"]) or PurePath(about["settings"].get("backbone") or "CNN10").name
-    return [(arm.label or f"{encoder} + {arm.model_name}", arm) for arm in arms]
-
-
-def table_i(results: Results) -> Table | None:
-    rows = {}
-    for arm in decoders(results):
-        if arm.runs:
-            model = arm.first["model"]
-            sizes = [model["shape"][key] for key in ("layers", "heads", "width", "vocab_size")]
-            name = arm.model_name.removesuffix(", random")
-            rows[name] = [name, *sizes, model["decoder_parameters"], model["parameters"]]
-    if not rows:
-        return None
-    columns = ["decoder", "layers", "heads", "width", "vocabulary", "decoder parameters", "all trained parameters"]
-    values = pd.DataFrame(rows.values(), columns=columns)
-    cells = values.map(lambda value: value if isinstance(value, str) else f"{value:,}")
-    title = f"Table I. The decoders: {results.source('audio', decoders(results))}"
-    has_cnn10 = results.parts["audio"]["features"]["source"] in CNN10_SOURCES
-    note = "Read from the trained models." + " A frozen CNN10 is not counted." * has_cnn10
-    return Table("audio_table1", title, cells, [note], 1, values)
-
-
-def table_ii(results: Results) -> Table | None:
-    return score_table(
-        results, "audio_table2", "Table II. Pre-trained decoders", _decoder_rows(results, decoders(results, True)), "II"
-    )
-
-
-def table_iii(results: Results) -> Table | None:
-    title = "Table III. Beside a system that is given AudioSet tags, and beside people"
-    rows = _decoder_rows(results, decoders(results, True)) if _on_papers_data(results, "audio") else []
-    return score_table(results, "audio_table3", title, rows, "III")
-
-
-def _twins(arm: Arm, candidates: list[Arm]) -> list[Arm]:
-    """Those that were trained as it was, if there are any."""
-    return [other for other in candidates if other.train == arm.train] or candidates
-
-
-def table_iv(results: Results) -> Table | None:
-    randoms, arms = decoders(results, False), list[Arm]()
-    loaded = [arm for arm in results.peers("audio", lambda arm: arm in randoms) if arm.size.get("pretrained")]
-    for random in randoms:
-        arms += [*_twins(random, [arm for arm in loaded if (arm.model, arm.method) == (random.model, "none")]), random]
-    rows = _decoder_rows(results, list(dict.fromkeys(arms)))
-    return score_table(results, "audio_table4", "Table IV. Pre-trained against random decoders", rows, "IV")
-
-
-def audio_augmentation_arms(results: Results) -> list[Arm]:
-    """The augmented arms, each after its unaugmented twin."""
-    peers, arms = results.peers("audio", lambda arm: arm.method != "none"), list[Arm]()
-    for augmented in (arm for arm in peers if arm.method != "none"):
-        plain = [arm for arm in peers if arm.method == "none" and arm.has_model_of(augmented)]
-        arms += [*_twins(augmented, plain), augmented]
-    return list(dict.fromkeys(arms))
-
-
-def augmented_audio(results: Results) -> Table | None:
-    rows = [(arm.title(), arm) for arm in audio_augmentation_arms(results)]
-    return score_table(results, "audio_augmented", "Augmented captions for sounds", rows)
-
-
-def bert_on_images(results: Results) -> Table | None:
-    arms = [arm for arm in results.peers("image", lambda arm: arm.is_bert) if arm.is_bert or arm.method == "none"]
-    rows = [(arm.title(), arm) for arm in arms] if any(arm.is_bert for arm in arms) else []
-    return score_table(results, "image_bert_decoder", "A BERT decoder for pictures", rows)
-
-
-def every_arm(results: Results, modality: str) -> Table | None:
-    return score_table(
-        results,
-        f"{modality}_all",
-        f"Every variant for {'photos' if modality == 'image' else 'sounds'}",
-        [(a.title(), a) for a in results.arms(modality)],
-    )
-
-
-def before_self_critical(results: Results, modality: str) -> Table | None:
-    rows = [(arm.title(), arm) for arm in results.arms(modality) if arm.phases("scst")]
-    return score_table(results, f"{modality}_cross_entropy", "Before self-critical training", rows, phase="xe")
-
-
-def caption_style(results: Results, modality: str) -> Table | None:
-    """What CIDEr alone can hide, and what each arm cost in updates."""
-    rows = [
-        {
-            "": arm.title(),
-            **{
-                name: cell(arm.scores()[name], 0 if name == "vocabulary used" else 1)
-                for name in ("CIDEr", *STYLE_MEASURES)
-            },
-            "updates": f"{arm.history.groupby('seed')['updates'].max().mean():,.0f}",
-            "words changed %": f"{100 * rate:.1f}"
-            if arm.edits and (rate := arm.edits["edit_rate"]) is not None
-            else "",
-            **({"test loss": cell(losses, 2)} if len(losses := arm.losses()) else {}),
-        }
-        for arm in results.arms(modality)
-        if arm.runs
-    ]
-    if not rows:
-        return None
-    values = pd.DataFrame(rows).fillna("")
-    cells, note = without_empty_columns(values), "A bad ending is a last word such as 'a' or 'with'."
-    if "words changed %" in cells:
-        note += " Words changed: in the first seed's copies."
-    if "test loss" in cells:
-        note += " The loss per token depends on the vocabulary, and on how often an arm met the unknown token."
-    return Table(f"{modality}_style", f"The captions themselves: {results.source(modality)}", cells, [note], 1, values)
+def published_settings() -> pd.DataFrame:
+    """A column for each modality: how its paper describes its own setting."""
+    return pd.read_csv(HOME / "params/published/settings.csv", dtype=str, index_col="setting")

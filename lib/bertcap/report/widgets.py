@@ -9,6 +9,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from bertcap.analysis.frames import load_study
 from bertcap.analysis.results import Results
 from bertcap.augmentation.copies import make_copies
 from bertcap.augmentation.edits import words_of
@@ -19,7 +20,7 @@ from bertcap.data.english import FUNCTION_WORDS
 from bertcap.data.files import SUFFIXES, UNREAD
 from bertcap.data.media import read_samples
 from bertcap.data.samples import sample_file, samples
-from bertcap.errors import InputError
+from bertcap.errors import InputError, Unavailable
 from bertcap.report.attention import attention_figure
 from bertcap.report.media import gallery, highlighted, side_by_side
 from bertcap.report.style import png
@@ -29,6 +30,11 @@ RULES = {
     "the library's: a fixed count, never the same word": {"selection": "count", "draw": "top_k"},
     "the paper's: each word by chance, any word back": {"selection": "independent", "draw": "full"},
 }
+# The kernel hears of an upload only once it has arrived, so until then the browser itself must show that it is busy.
+UPLOADING = (
+    "<style>.uploading { visibility:hidden } .widget-hbox:has(.widget-upload:focus) .uploading { visibility:visible }"
+    "</style><small class=uploading>A large file takes a while to arrive. Its name then appears in the list.</small>"
+)
 NARROW = "<style>@media (max-width:600px) { .beside td { display:block } .beside audio { width:60vw } }</style>"
 
 
@@ -78,8 +84,11 @@ def augmenter(model: str = "distilbert-base-uncased") -> Any:
             (f"copy {n}" if n else "original", highlighted(sentence.value, copy.edits)) for n, copy in enumerate(copies)
         ]
         foreign = not "".join(words).isascii() or (len(words) > 3 and FUNCTION_WORDS.isdisjoint(words))
-        note = "This may not be English, which is all that the model and the thesaurus know." * foreign
-        note = note or "No word was replaced." * (not any(copy.edits for copy in copies))
+        note = ""
+        if foreign:
+            note = "This may not be English, which is all that the model and the thesaurus know."
+        elif not any(copy.edits for copy in copies):
+            note = "No word was replaced."
         return side_by_side(rows)._repr_html_() + f"<p>{note}</p>"
 
     return _live([sentence, method, rule, p, d, seed], render)
@@ -93,12 +102,12 @@ def shipped(name: str) -> Any:
 
 def captioner(folder: Path, examples: dict[str, Any], modality: str, count: int = 12) -> Any:
     """Each arm of a study, on its test items."""
-    results = Results(folder)
-    runs = {
-        arm.title(): load_captioner(folder / "runs" / results.run_names[modality, arm.name, next(iter(arm.runs))])
-        for arm in results.arms(modality)
-        if arm.runs
-    }
+    study, runs = load_study(folder), {}
+    names = study.arms.query("modality == @modality").set_index("arm")
+    for arm in study.results.arms(modality):
+        if arm.runs:
+            name = "; ".join(filter(None, names.loc[arm.name, ["label", "amount"]]))
+            runs[name] = load_captioner(study.results.run_folder(arm, next(iter(arm.runs))))
     corpus = load_corpus(Path(examples[modality]["prepared"]))
     files = item_files(corpus, Path(examples[modality]["media"]))
     return _captioning(runs, {name: files[name] for name in item_ids(corpus, "test")[:count]}, modality)
@@ -134,11 +143,17 @@ def _captioning(runs: dict[str, TrainedCaptioner], files: Mapping[str, Path | st
             offer(file["name"], path)
 
     def named(_change: Any) -> None:
-        if typed.value:
-            offer(typed.value, Path(typed.value).expanduser())
+        name = typed.value.strip().strip("\"'")  # "Copy as path" puts quotes around it
+        if name:
+            offer(name, Path(name).expanduser())
 
     def render() -> str:
-        path = sample_file(item.value)
+        try:
+            path = sample_file(item.value)
+        except Unavailable:
+            local = next(label for label, file in files.items() if isinstance(file, Path))
+            item.label = local
+            return f"<p>That sample could not be downloaded, so this is {escape(local)}.</p>{render()}"
         try:
             lines = [(f"{name}:", run.caption([path])[0]) for name, run in runs.items()]
         except InputError as error:
@@ -149,7 +164,7 @@ def _captioning(runs: dict[str, TrainedCaptioner], files: Mapping[str, Path | st
 
     upload.observe(uploaded, "value")
     typed.observe(named, "value")
-    return _live([item, *[watched] * (len(runs) > 1)], render, [upload, typed])
+    return _live([item, watched] if len(runs) > 1 else [item], render, [upload, typed, widgets.HTML(UPLOADING)])
 
 
 def _unheard(run: TrainedCaptioner, path: Path) -> str:

@@ -1,88 +1,164 @@
-"""Showing the report's tables and figures, and writing each to its files on the way."""
+"""Showing a study's tables and figures in a notebook, and writing each to its files on the way."""
 
-from collections.abc import Hashable
-from dataclasses import replace
+import textwrap
+from collections.abc import Sequence
+from html import escape
 from pathlib import Path
 
 import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from bertcap.analysis.claims import judge
-from bertcap.analysis.results import Results
+from bertcap.analysis.frames import StudyTables
+from bertcap.augmentation.edits import Edit, splice
+from bertcap.config.arms import final_phase
+from bertcap.config.locations import example_places
+from bertcap.data.corpus import load_corpus
 from bertcap.data.export import export_captions, spreadsheet_csv
-from bertcap.report import answer, overview, style, tables, tuning, verdicts
-from bertcap.report.formats import Table
-from bertcap.system.storage import write_text
+from bertcap.data.layouts import seeded_order
+from bertcap.metrics.catalogue import METRICS
+from bertcap.report import style
+from bertcap.report.tables import PAPERS, Table, published_rows, score_rows
+from bertcap.system.storage import read_json, write_text
+from bertcap.system.textfiles import markdown_text
+
+SCORES_NOTE = "Test scores × 100 of each run's best model on validation: the mean over seeds (standard deviation)."
 
 
-class Writer:
-    def __init__(self, results: Results, folder: Path) -> None:
-        self.results, self.folder, self.findings = results, folder, judge(results)
-        self.noted: set[str] = set()
-        self.shown: set[Hashable] = set()
+class Report:
+    """Each method passes over what is empty, so one notebook serves every study."""
 
-    def opening(self) -> None:
-        display(answer.opening(self.results, self.findings))
+    def __init__(self, study: StudyTables, folder: Path) -> None:
+        self.study, self.folder = study, folder
+        self.summary: list[str] = []  # what the terminal prints
 
-    def remarks(self) -> None:
-        """The study's note, its controls, and the warnings that the opening has not given."""
-        given = answer.caveat(self.results, self.findings)
-        warnings = [f"Warning: {doubt}" for doubt in tuning.doubts(self.results) if doubt != given]
-        style.say(self.results.note, *overview.controls(self.results), *warnings)
+    def opening(self, *paragraphs: str | None) -> None:
+        title, texts = self.study.title, [text for text in paragraphs if text]
+        html = f"<h1>{escape(title)}</h1>" + "".join(f"<p>{escape(text)}</p>" for text in texts)
+        markdown = "\n\n".join([f"# {markdown_text(title)}", *map(markdown_text, texts)])
+        plain = "\n".join([title, *(textwrap.fill(text, 110) for text in texts)])
+        display({"text/html": style.Html(html)._repr_html_(), "text/markdown": markdown, "text/plain": plain}, raw=True)
+        self._summarise(plain)
 
-    def table(self, table: Table | None, otherwise: str = "", *, rest: bool = False) -> None:
-        """A saved table is whole, since it may be read alone. The page gives each score and each note once.
-
-        It leaves out a table whose rows it has all shown, and with `rest` any such row.
-        """
-        if not table:
-            style.say(otherwise, absent=True)
+    def table(
+        self,
+        name: str,
+        title: str,
+        cells: pd.DataFrame,
+        *notes: str | None,
+        about: pd.DataFrame,
+        values: pd.DataFrame | None = None,
+        labels: int = 1,
+        summary: bool = False,
+    ) -> None:
+        """`about` are the rows of `arms` that it concerns. Its first `labels` columns hold words. Empty ones go."""
+        if cells.empty:
             return
-        table.save(self.folder / "tables", self.results.name)
-        new = [subject not in self.shown for subject in table.subjects]
-        if rest and not all(new):
-            table = replace(table, title=table.title.replace("Every", "Every other"), cells=table.cells[new])
-        if any(new) or not new:
-            self._show(table)
-        self.shown.update(table.subjects)
+        text = cells.astype(object).fillna("").map(str)
+        filled = (text != "").any()
+        table = Table(title, text.loc[:, filled], [note for note in notes if note], int(filled[:labels].sum()))
+        display(table)
+        if summary:
+            self._summarise(repr(table))
+        table.title = f"{title}: {self._source(about)}"  # a saved table may be read alone
+        table.save(self.folder / "tables" / name, self.study.name, values)
 
-    def _show(self, table: Table) -> None:
-        title = table.title.partition(f"study {self.results.name}")[0]  # the opening has named the data
-        title = title.rstrip(":; ") + max(map(self.results.stand_in, self.results.parts))
-        display(replace(table, title=title, notes=[note for note in table.notes if note not in self.noted]))
-        self.noted.update(table.notes)
+    def scores(
+        self, name: str, title: str, runs: pd.DataFrame, published: pd.DataFrame | None = None, summary: bool = False
+    ) -> None:
+        """A row for each arm among `runs`, which are `arms` joined with scores, and then the `published` rows."""
+        if runs["seed"].isna().all():
+            return
+        modality = runs["modality"].iloc[0]
+        recorded = [final["corpus"] for arm in self.study.results.arms(modality) for final in arm.finals()]
+        cells, values = score_rows(runs, [name for name in METRICS if any(name in scores for scores in recorded)])
+        values = values.assign(study=self.study.name, data=self.study.data.loc[modality, "name"])
+        notes = [SCORES_NOTE, *self._gaps(runs)]
+        if published is not None and len(published):
+            their_cells, their_values = published_rows(published)
+            cells = pd.concat([cells.assign(source="ours"), their_cells])[[*cells.columns, "source"]]
+            values = pd.concat([values, their_values])[values.columns]
+            notes.append(f"Published: {PAPERS[modality]}. Compare differences between rows, not levels.")
+        self.table(name, title, cells, *notes, about=runs, values=values, labels=2, summary=summary)
 
-    def figure(self, name: str, figure: Figure | None, otherwise: str = "") -> None:
-        """Every figure is saved. The page leaves out one whose label says that it plots what an earlier one did."""
-        if not figure:
-            style.say(otherwise, absent=True)
-        elif (content := figure.get_label() or name) in self.shown:
-            style.save(figure, self.folder / "figures" / name)
-        else:
-            style.show(figure, self.folder / "figures" / name)
-            self.shown.add(content)
+    def _gaps(self, runs: pd.DataFrame) -> list[str]:
+        """The reason for each "not run" and "n/a"."""
+        absent = runs.dropna(subset="not_run").drop_duplicates("label")
+        phases = self.study.phases.merge(runs[["modality", "arm"]].drop_duplicates())
+        reasons = [f"Not run, {row.label}: {row.not_run}." for row in absent.itertuples()]
+        return reasons + [f"n/a: {reason}." for reason in phases["unavailable"].unique() if reason]
 
-    def verdicts(self) -> None:
-        """The saved table also carries the study's note, which stands above it on the page."""
-        if table := verdicts.table(self.results, self.findings):
-            replace(table, notes=[*filter(None, [self.results.note]), *table.notes]).save(
-                self.folder / "tables", self.results.name
-            )
-            self._show(table)
+    def figure(self, name: str, title: str, figure: Figure | None, *, about: pd.DataFrame, shown: bool = True) -> None:
+        """One that is not `shown` is only saved."""
+        if figure:
+            write = style.show if shown else style.save
+            write(style.entitle(figure, f"{title}: {self._source(about)}"), self.folder / "figures" / name)
+
+    def _source(self, arms: pd.DataFrame) -> str:
+        """Whatever is saved carries these words, so that no number passes for another study's."""
+        parts = []
+        for modality, own in arms.groupby("modality", sort=False):
+            data = self.study.data.loc[modality]
+            trained = " or ".join(f"{count:,}" for count in sorted(own["train_items"].unique()))
+            parts.append(f"{data['name']} ({trained} training and {data['test']:,} test items)")
+        study = (
+            f"study {self.study.name} with overrides" if self.study.results.overrides else f"study {self.study.name}"
+        )
+        return f"{study}, {'; '.join(parts)}"
+
+    def _summarise(self, text: str) -> None:
+        self.summary.append(text)
+        write_text(self.folder / "summary.txt", "\n\n".join(self.summary) + "\n")
 
     def files(self) -> None:
-        """scores.csv, its longer twin, each run's predictions, and the summary that the terminal prints."""
-        results = self.results
-        write_text(self.folder / "scores.csv", spreadsheet_csv(results.score_rows()))
-        write_text(self.folder / "tables/scores_by_phase.csv", spreadsheet_csv(results.score_rows(every_phase=True)))
+        """scores.csv, its longer twin, and each run's predictions."""
+        results = self.study.results
+        write_text(self.folder / "scores.csv", spreadsheet_csv(self.study.scores))
+        write_text(self.folder / "tables/scores_by_phase.csv", spreadsheet_csv(self.study.phases))
         for arm in results.all_arms:
-            for (seed, run), final in zip(arm.runs.items(), arm.phases(), strict=True):
+            for seed, run in arm.runs.items():
+                final = final_phase(run)
                 predictions = pd.DataFrame({"id": run["ids"], "caption": final["captions"], **final["items"]})
-                name = results.run_names[arm.modality, arm.name, seed]
-                export_captions(predictions, self.folder / f"predictions/{name}.csv")
-        main = [tables.every_arm(results, modality) for modality in results.parts]
-        main += [tuning.search_table(results, m) for m in results.parts if not any(a.runs for a in results.arms(m))]
-        main += [verdicts.table(results, self.findings), tuning.planning_table(results, self.findings)]
-        parts = [*main, "\n".join(tuning.warnings(results)), results.note, answer.opening(results, self.findings)]
-        write_text(self.folder / "summary.txt", "\n\n".join(str(part) for part in parts if part) + "\n")
+                export_captions(predictions, self.folder / f"predictions/{results.run_folder(arm, seed).name}.csv")
+
+
+def picked(ids: Sequence[str], count: int) -> list[str]:
+    """Some items, by a hash of their ids, and never for how they came out."""
+    return seeded_order(list(dict.fromkeys(ids)), 0)[:count]
+
+
+def _shown_places(study: StudyTables) -> dict[str, dict]:
+    places, parts = example_places(study.results.folder), study.results.parts
+    return {
+        modality: places[modality]
+        for modality in parts
+        if modality in places and parts[modality]["data"]["redistribute"]
+    }
+
+
+def local_items(study: StudyTables) -> pd.DataFrame:
+    """Each item's split, file and first human caption, where they are on this machine and may be shown."""
+    rows = []
+    for modality, places in _shown_places(study).items():
+        for item in load_corpus(Path(places["prepared"])).drop_duplicates("id").itertuples():
+            rows.append((modality, item.id, item.split, Path(places["media"], item.file), item.caption))
+    return pd.DataFrame(rows, columns=["modality", "id", "split", "path", "reference"])
+
+
+def local_copies(study: StudyTables, ids: Sequence[str]) -> pd.DataFrame:
+    """The stored copies of these pictures' first captions, with each new word in square brackets."""
+    rows = []
+    places = _shown_places(study).get("image", {})
+    originals = load_corpus(Path(places["prepared"]))["caption"] if places else []
+    for arm in study.results.arms("image"):
+        # The stored copies of a fresh arm are not those that it was trained on.
+        if arm.name in places.get("augmented", {}) and not arm.augment.fresh:
+            table = pd.DataFrame(
+                read_json(Path(places["augmented"][arm.name], "augmented.json"), "augmented")["columns"]
+            )
+            table = table[table["id"].isin(ids)]
+            for copy in table[table["source"] == table.groupby("id")["source"].transform("min")].itertuples():
+                if copy.edits:
+                    marked = [Edit(start, end, old, f"[{new}]", chance) for start, end, old, new, chance in copy.edits]
+                    rows.append(("image", arm.name, copy.id, splice(originals[copy.source], marked)))
+    return pd.DataFrame(rows, columns=["modality", "arm", "id", "caption"])

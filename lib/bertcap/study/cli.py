@@ -18,13 +18,15 @@ from bertcap.tools.arguments import VERBS, verb_parser
 
 if TYPE_CHECKING:
     from bertcap.study.console import Screen
-    from bertcap.study.runner import Request
+    from bertcap.study.request import Request
 
 EXAMPLES = """examples:
-  %(prog)s                                    the demo, on generated data
+  %(prog)s                                    the demo, and then every recorded study's report
   %(prog)s flickr8k --data ~/data --dry-run   what would run, and what is missing
   %(prog)s flickr8k --set seeds=0 --set arms=none,bert --set train.epochs=2
 """
+RETRAIN = """To train the studies on real data again, which takes days on a few cores (docs/studies.md):
+  {command} all --data DIR --out mine"""
 # Jupyter drops a larger upload without a word, and its own limit is 10 MB.
 UPLOADS = f"--ServerApp.tornado_settings={{'websocket_max_message_size': {500 << 20}}}"
 # Whole test files in their given order, since a file's tests share costly fixtures.
@@ -48,7 +50,7 @@ def parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = result.add_argument
-    add("study", nargs="?", default="demo", help=f"a YAML file, all, or one of: {', '.join(sorted(study_files()))}")
+    add("study", nargs="?", help=f"a YAML file, all, or one of: {', '.join(sorted(study_files()))}")
     add("--data", type=Path, default=Path("data"), metavar="DIR", help="the folder that holds the data sets (data)")
     add("--out", type=Path, default=Path("results"), metavar="DIR", help="where results go (results)")
     add("--set", action="extend", nargs=1, default=[], metavar="KEY=VALUE", help="override a setting; may be repeated")
@@ -109,7 +111,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         advice = " Free some space and run the same command." if error.errno == errno.ENOSPC else ""
         print(f"Error: {error}.{advice}", file=sys.stderr)
     except KeyboardInterrupt:
-        print("\nStopped." + " The same command goes on from the last checkpoint." * (not verb), file=sys.stderr)
+        advice = "" if verb else " The same command goes on from the last checkpoint."
+        print(f"\nStopped.{advice}", file=sys.stderr)
         return 130
     return 1
 
@@ -143,13 +146,15 @@ def _lab(arguments: list[str]) -> int:
 
 def _studies(given: argparse.Namespace) -> int:
     from bertcap.study.console import Screen
-    from bertcap.study.runner import Missing, Request, run_study
+    from bertcap.study.request import Request
+    from bertcap.study.runner import run_everything, run_study
+    from bertcap.study.survey import Missing
 
     screen, every = Screen(), given.study == "all"
     files = (
         [path for name, path in study_files().items() if name not in NOT_STUDIES]
         if every
-        else [find_study(given.study)]
+        else [find_study(given.study or "demo")]
     )
     names = "only", "dry_run", "force", "accept_code_change", "jobs", "scheduler", "fill_in"
     flags = {name: getattr(given, name) for name in names}
@@ -161,7 +166,11 @@ def _studies(given: argparse.Namespace) -> int:
         try:
             if given.download:
                 _download(request, screen)
-            run_study(request, screen)
+            if given.study or given.set or given.only or given.dry_run:
+                run_study(request, screen)
+            else:
+                run_everything(request, screen)
+                screen.say(RETRAIN.format(command=parser().prog))
         except InputError as error:
             if not every:
                 raise

@@ -8,12 +8,12 @@ import pandas as pd
 from bertcap.augmentation.table import augment_corpus
 from bertcap.config.settings import Augment, Train
 from bertcap.data.audioset import read_labels
-from bertcap.data.audit import Audit
+from bertcap.data.audit import Audit, without_leaks
 from bertcap.data.corpus import make_corpus
 from bertcap.data.files import files_under
 from bertcap.data.seen import refuse_seen
 from bertcap.data.subsets import Subset
-from bertcap.data.twins import content_hashes
+from bertcap.data.twins import content_hashes, first_twins
 from bertcap.data.vectors import is_audioset_archive, read_vectors
 from bertcap.errors import InputError, listing
 from bertcap.study.plan import Plan
@@ -47,17 +47,18 @@ def _notes(plan: Plan, prepared: Stage, todo: list[Stage]) -> Iterator[str]:
         prepared.places["regions"] or prepared.parameters["features"]["vectors"],
     )
     present = items["file"].isin(set(files_under(folder))) | bool(ready)
-    audit = Audit(items.assign(state=present.map({True: "found", False: "missing"}), detail="", sha256=""))
+    states, twins = present.map({True: "found", False: "missing"}), first_twins(items, folder, vectors)
+    audit = Audit(without_leaks(items.assign(state=states, detail="", sha256=twins.where(present, ""))))
     counts = []
     for split, row in audit.counts.iterrows():
-        counts.append(f"{split} {row['found']:,}" + (f" of {row.sum():,}" if row["missing"] else ""))
+        counts.append(f"{split} {row['found']:,}" + (f" of {row.sum():,}" if row["found"] < row.sum() else ""))
     yield f"{modality} items{'' if ready else ' whose file is there'}: {', '.join(counts)}"
     if reading := listed.attrs.get("reading"):
         yield reading.removesuffix(".")
-    corpus = audit.usable(listed)
+    corpus = audit.usable(listed).assign(content="")
     yield from check_test_items(plan, modality, int(audit.counts["found"]["test"]))
     if len(lost := audit.problems["file"]):
-        yield f"{len(lost):,} items would be left out as missing, such as {listing(lost[:3])}"
+        yield f"{len(lost):,} items would be left out as missing or duplicate, such as {listing(lost[:3])}"
     if any(_earlier_run(stage) for stage in todo):
         contents = content_hashes(corpus[corpus["split"] != "train"], folder, vectors)
         corpus = corpus.assign(content=[contents.get(item, "")[:16] for item in corpus["id"]])

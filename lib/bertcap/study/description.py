@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from bertcap.config.arms import ResolvedArm
+from bertcap.config.arms import Arm
 from bertcap.config.keys import without_paths
 from bertcap.errors import InputError
 from bertcap.study.plan import Plan, PlannedRun
@@ -34,12 +34,12 @@ def _wording(plan: Plan) -> dict[str, Any]:
     return {"title": plan.study.title, "note": plan.study.note, "claims": claims}
 
 
-def _arm(plan: Plan, arm: ResolvedArm, done: Done, out: Path) -> dict[str, Any]:
+def _arm(plan: Plan, arm: Arm, done: Done, out: Path) -> dict[str, Any]:
     planned = [run for run in plan.runs if run.arm is arm]
     runs = [run for run in planned if run in done]
     candidates = [
         {
-            "values": c.values,
+            "values": c.tuned,
             "trials": {t.name: t.seed for t in plan.trials_of(arm, c) if t in done},
             "chosen": c is arm.chosen,
         }
@@ -61,7 +61,7 @@ def _arm(plan: Plan, arm: ResolvedArm, done: Done, out: Path) -> dict[str, Any]:
     }
 
 
-def _recorded_claims(plan: Plan, arm: ResolvedArm, out: Path) -> list[dict[str, Any]]:
+def _recorded_claims(plan: Plan, arm: Arm, out: Path) -> list[dict[str, Any]]:
     """A record of format 1 has no claims. They were kept in study.json alone."""
     arms = (read_json_if_whole(out / "study.json", "study") or {}).get("arms", [])
     same = (entry for entry in arms if (entry["modality"], entry["name"]) == (arm.modality, arm.name))

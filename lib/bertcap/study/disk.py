@@ -16,7 +16,7 @@ def check_room(plan: Plan, needed: float) -> list[str]:
     """Notes on the room for so many bytes of work, and for the downloads. Too little is a problem."""
     sizes = [1e9 * source.gigabytes for modality in plan.prepared for source, _ in plan.downloads(modality)]
     downloads = sum(sizes) + max(sizes, default=0)  # an archive stands beside its contents for a while
-    notes = [f"--download needs about {downloads / 1e9:.0f} GB under {plan.data}"] * (downloads > 1e9)
+    notes = [f"--download needs about {downloads / 1e9:.0f} GB under {plan.data}"] if downloads > 1e9 else []
     existing = next(folder for folder in (plan.work, *plan.work.absolute().parents) if folder.exists())
     if needed > (free := shutil.disk_usage(existing).free):
         plan.problems.append(

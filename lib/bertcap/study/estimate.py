@@ -70,11 +70,11 @@ def estimate(plan: Plan, expected: dict[Stage, float], options: Options) -> tupl
             waiting += share * cost["seconds"] / (1 if stage.alone else min(options.jobs, len(own) + 1))
             disk, gpu = disk + share * cost["disk"], max(gpu, cost["gpu"])
     parts = ", ".join(f"{kind} {_rounded(spent[kind])}" for kind in KINDS if spent[kind])
-    early = " Runs that stop improving end sooner." * any(arm.train.patience for arm in plan.arms)
+    early = " Runs that stop improving end sooner." if any(arm.train.patience for arm in plan.arms) else ""
     lines = [
         f"Time: about {_rounded(waiting)}, with {options.jobs} at a time ({parts}).{early}",
         f"Disk: about {disk / 1e9:.1f} GB." if disk >= 1e9 else f"Disk: about {disk / 1e6:.0f} MB.",
-        *[f"GPU memory: {gpu / 2**30:.1f} GiB at the peak."] * bool(gpu),
+        *([f"GPU memory: {gpu / 2**30:.1f} GiB at the peak."] if gpu else []),
     ]
     return lines, disk
 

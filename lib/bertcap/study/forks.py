@@ -24,8 +24,9 @@ TRANSFORMERS = ["transformers.modeling_utils", "transformers.models.auto.tokeniz
 PRELOAD = {  # for a stage whose code reaches this module
     "bertcap.system.storage": "pandas pydantic.main matplotlib.backends.backend_agg matplotlib.pyplot",
     "bertcap.system.devices": "torch scipy.sparse tokenizers soundfile huggingface_hub.file_download",
-    "bertcap.training.checkpoints": "torch._dynamo",  # which every optimiser imports
+    "bertcap.training.run": "torch._dynamo",  # which every optimiser imports
     "bertcap.augmentation.masked_lm": " ".join(TRANSFORMERS),
+    "bertcap.report.tables": "pandas.io.formats.style scipy.optimize scipy.special",
 }
 _servers: dict[str, subprocess.Popen[str]] = {}
 _lock = threading.Lock()

@@ -1,49 +1,46 @@
-"""Keeping README.md, the page over all studies, up to date in a results folder."""
+"""README.md in a results folder: each study's title, its author's note, and its table of claims."""
 
+import re
 from pathlib import Path
+from urllib.parse import quote
 
-from bertcap.config.locations import PACKAGE
 from bertcap.errors import InputError
-from bertcap.system.storage import digest, file_digest, replacing, write_text
+from bertcap.study.written import put
+from bertcap.system.storage import read_json
+from bertcap.system.textfiles import markdown_text
 
 MARK = "<!-- Written by bertcap, which replaces it after each study. Remove this line to keep your own edits. "
-LEFT_OUT = ("smoke", "tour")  # they only serve the tests and the notebooks
-FIGURE = "gain_against_data.png"
+LEFT_OUT = ("demo", "smoke", "tour", "by_hand")  # they only show how things work
+OPENING = """# The studies in this folder
+
+Differences are in points of CIDEr, which measures how well a caption agrees with the reference captions, and brackets
+hold their 95% intervals. A verdict holds only for its own study's data and settings. *Inconclusive* means that the
+study could not tell, and not that there is no effect. † marks what was added after the runs.
+"""
 
 
 def update_front_page(out: Path) -> Path | None:
     """None if there is nothing to put on it, or if the user has a file of their own in its place."""
-    page, picture = out / "README.md", out / FIGURE
-    described = [path for path in sorted(out.glob("*/study.json")) if path.parent.name not in LEFT_OUT]
-    before = page.read_bytes() if page.exists() else b""
-    if not described or (not before.startswith(MARK.encode()) and (page.exists() or picture.exists())):
+    page = out / "README.md"
+    folders = [path.parent for path in sorted(out.glob("*/study.json")) if path.parent.name not in LEFT_OUT]
+    if not folders or (page.exists() and not page.read_bytes().startswith(MARK.encode())):
         return None
-    reads = [*described, *(path.with_name("scores.csv") for path in described), *_code()]
-    first_line = (
-        f"{MARK}{digest([(path.parent.name, file_digest(path)) for path in reads if path.exists()])[:12]} -->\n"
-    )
-    if not before.startswith(first_line.encode()):
-        _write(page, picture, first_line, [path.parent for path in described])
+    put(page, "\n".join([f"{MARK}-->", OPENING, *map(_section, folders)]).encode())
     return page
 
 
-def _code() -> list[Path]:
-    return [path for package in ("analysis", "report") for path in sorted((PACKAGE / package).glob("*.py"))]
-
-
-def _write(page: Path, picture: Path, first_line: str, folders: list[Path]) -> None:
-    from bertcap.analysis.results import Results  # these bring pandas and matplotlib
-    from bertcap.report.front_page import front_page
-
-    studies, unread = [], ""
-    for folder in folders:
-        try:
-            studies.append(Results(folder))
-        except InputError:  # another program's folder, a later release's, or one that is being written
-            unread += f"\nThe folder `{folder.name.replace('`', '')}` could not be read as a study, and is left out.\n"
-    text, figure = front_page(studies, picture.name)
-    write_text(page, first_line + text + unread)
-    picture.unlink(missing_ok=True)
-    if figure:
-        with replacing(picture) as temporary:
-            temporary.write_bytes(figure)
+def _section(folder: Path) -> str:
+    name = markdown_text(folder.name)
+    try:
+        study = read_json(folder / "study.json", "study")
+    except InputError:  # another program's folder, a later release's, or one that is being written
+        return f"## {name}\n\nThis folder could not be read as a study.\n"
+    parts = [f"## [{markdown_text(study['title'] or folder.name)}]({quote(folder.name)}/README.md) ({name})"]
+    if study["note"]:
+        parts.append(markdown_text(study["note"]))
+    verdicts = folder / "tables/verdicts.md"
+    if verdicts.exists():
+        rows = [line for line in verdicts.read_text(encoding="utf-8").splitlines() if line.startswith("|")]
+        # The claim, the difference and the verdict. The study's own page has the rest.
+        parts.append("\n".join("|".join(re.split(r"(?<!\\)\|", row)[:4]) + "|" for row in rows))
+    return "\n\n".join(parts) + "\n"

@@ -51,5 +51,6 @@ def serve() -> list[str] | None:
 if __name__ == "__main__":
     if os.name == "posix":  # the thread that started us blocks some
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    if arguments := serve() if sys.argv[1:] == ["--serve"] else sys.argv[1:]:
+    arguments = serve() if sys.argv[1:] == ["--serve"] else sys.argv[1:]
+    if arguments:
         run_kernel(arguments)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bertcap.config.arms import Candidate, ResolvedArm
+from bertcap.config.arms import Arm
 from bertcap.config.keys import DESCRIPTIVE, PATHS, keyed
 from bertcap.config.locations import PACKAGE, SHIPPED, find_notebook, slug
 from bertcap.config.schema import Study
@@ -25,7 +25,7 @@ FEATURE_FILES = ["*.npy", "*.npz", "*.tsv*", "*.tfrecord"]  # where the data fol
 
 @dataclass(eq=False)
 class PlannedRun:
-    arm: ResolvedArm
+    arm: Arm
     seed: int
     last: Stage  # its evaluation
     not_run: str | None = None  # why an optional arm is left out
@@ -73,7 +73,7 @@ class Trial(PlannedRun):
 
 
 class Plan:
-    def __init__(self, file: Path, study: Study, arms: list[ResolvedArm], data: Path, work: Path) -> None:
+    def __init__(self, file: Path, study: Study, arms: list[Arm], data: Path, work: Path) -> None:
         self.file, self.study, self.arms, self.data, self.work = file, study, list(arms), data, work
         self.claims = resolve_claims(study)
         self.problems: list[str] = []
@@ -101,11 +101,11 @@ class Plan:
         wanted = (source for source in SOURCES.get(data.layout, []) if not (source.photos and served))
         return [(source, folder) for source in wanted if source.lacking_in(folder)]
 
-    def trials_of(self, arm: ResolvedArm, candidate: Candidate | None = None) -> list[Trial]:
+    def trials_of(self, arm: Arm, candidate: Arm | None = None) -> list[Trial]:
         own = [trial for trial in self.trials if (trial.arm.modality, trial.arm.name) == (arm.modality, arm.name)]
         return [trial for trial in own if candidate is None or trial.arm.chosen is candidate]
 
-    def choose(self, arm: ResolvedArm, candidate: Candidate) -> None:
+    def choose(self, arm: Arm, candidate: Arm) -> None:
         """Give the arm's runs the settings that its search found best."""
         chosen = arm.using(candidate)
         self.arms = [chosen if other is arm else other for other in self.arms]
@@ -147,7 +147,8 @@ class Plan:
         """A local file is sought beside the study file, then in the current folder; copies also beside the data."""
         name, colon, function = written.rpartition(":") if key == "function" else (written, "", "")
         folders = [self.file.parent, Path()]
-        folders += [SHIPPED] * (key in RUNS)
+        if key in RUNS:
+            folders.append(SHIPPED)
         if key == "file" and (data := stage.inputs["prepared"].places["data_folder"]):
             folders.append(Path(data))
         if key == "function" and not (name.endswith(".py") and function.isidentifier()):
@@ -195,7 +196,7 @@ class Plan:
                 inside = glob.escape(path.resolve().relative_to(folder.resolve()).as_posix())
                 patterns += reads.get(path) or [inside, f"{inside}/*", *FEATURE_FILES * (inside == ".")]
             sidecars = part.data.captions and (folder / part.data.captions).is_dir()
-            reads[folder] = patterns + ["*.txt"] * bool(sidecars)
+            reads[folder] = [*patterns, "*.txt"] if sidecars else patterns
         places = {"data_folder": folder, "regions": regions, "vectors": vectors and vectors.absolute()}
         return self._add(
             "prepare",
@@ -208,7 +209,7 @@ class Plan:
             places={name: path and str(path) for name, path in places.items()},
         )
 
-    def _augment(self, arm: ResolvedArm, seed: int, title: str) -> Stage:
+    def _augment(self, arm: Arm, seed: int, title: str) -> Stage:
         """Seeds share the stage where it draws nothing that training uses, and sees the same captions."""
         given, train = arm.augment, arm.train
         seedless = given.method in ("repeat", "file") or given.fresh
@@ -221,8 +222,8 @@ class Plan:
         inputs = {"prepared": self.prepared[arm.modality]}
         return self._add("augment", title, "02", settings, inputs=inputs, sources=table, places=self._cache)
 
-    def _train(self, arm: ResolvedArm, seed: int, trial: bool = False) -> Stage:
-        tried = "".join(f", {key} {value}" for key, value in arm.chosen.values.items()) if trial and arm.chosen else ""
+    def _train(self, arm: Arm, seed: int, trial: bool = False) -> Stage:
+        tried = "".join(f", {key} {value}" for key, value in arm.chosen.tuned.items()) if trial and arm.chosen else ""
         title, inputs = f"{arm.modality} {arm.name}{tried}, seed {seed}", {"prepared": self.prepared[arm.modality]}
         if arm.augment.method != "none":
             inputs["augmented"] = self._augment(arm, seed, f"{arm.modality} {arm.name}, seed {seed}")
@@ -230,7 +231,7 @@ class Plan:
         number = "03" if arm.modality == "image" else "04"
         return self._add("train", title, number, settings, inputs=inputs, places=self._cache)
 
-    def _evaluate(self, arm: ResolvedArm, seed: int) -> Stage:
+    def _evaluate(self, arm: Arm, seed: int) -> Stage:
         inputs = {"prepared": self.prepared[arm.modality], "trained": self._train(arm, seed)}
         settings = {"settings": self.study.parts[arm.modality].evaluate, "seed": seed}
         title = f"{arm.modality} {arm.name}, seed {seed}"
@@ -238,7 +239,7 @@ class Plan:
         stage.claims = self.claims_beside(arm)
         return stage
 
-    def claims_beside(self, arm: ResolvedArm) -> list[dict[str, Any]]:
+    def claims_beside(self, arm: Arm) -> list[dict[str, Any]]:
         """Those on other arms too, since they share the correction even if they are dropped before they run."""
         return [claim.model_dump(mode="json") for claim in self.claims[arm.modality].values()]
 

@@ -6,18 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from bertcap.augmentation.thesaurus import read_thesaurus
-from bertcap.config.limits import FEWEST_SEEDS
-from bertcap.config.settings import SIZES, BertSize
+from bertcap.config.models import SIZES, BertSize
 from bertcap.config.warm_starts import check_same_sizes
-from bertcap.errors import InputError, Unreachable, by_reason, listing
+from bertcap.errors import InputError, Unreachable, listing
 from bertcap.features.panns import NAME, panns_file
-from bertcap.metrics.availability import unavailable_metrics, why_not
+from bertcap.metrics.catalogue import METRICS, SPICE, unavailable_metrics
 from bertcap.metrics.corenlp import local_jars
+from bertcap.metrics.java import why_no_java
 from bertcap.study.disk import media_files
 from bertcap.study.machine import has_driver, why_no_gpu
 from bertcap.study.plan import Plan
 from bertcap.study.stage import Model, Stage, models_needed
 from bertcap.system.hub import check_masked_lm, check_reachable, decoder_config, folder_identity, model_folder
+from bertcap.system.limits import FEWEST_SEEDS
 from bertcap.system.storage import read_json
 
 PAPERS = 2.7  # the larger of the two papers' gains in CIDEr, for a claim that names no size of its own
@@ -30,15 +31,17 @@ def check_scoring(plan: Plan, *, fetch: bool) -> list[str]:
     absent = unavailable_metrics(sorted(asked | {arm.train.select_on for arm in plan.arms}), fetch=fetch)
     for stage in stages:
         settings = stage.parameters["settings"]
-        no_java = why_not("ptb") if settings["tokenizer"] != "bertcap" else None
+        no_java = why_no_java() if settings["tokenizer"] != "bertcap" else None
         stage.facts = {"unavailable": sorted(absent.keys() & settings["metrics"]), "own_tokenizer": bool(no_java)}
         if no_java and settings["tokenizer"] == "ptb":
             plan.problems.append(f"evaluate.tokenizer is ptb, but {no_java}")
     for metric in absent.keys() & {arm.train.select_on for arm in plan.arms}:
         plan.problems.append(f"the study selects on {metric}, but {absent[metric]}; or use --set train.select_on=CIDEr")
-    lacking = by_reason({metric: reason for metric, reason in absent.items() if metric in asked})
-    notes = [f"{metrics} will be n/a: {reason}" for metrics, reason in lacking.items()]
-    if asked & {"SPICE", "SPIDEr"} - absent.keys() and not local_jars():
+    notes = []
+    for reason in dict.fromkeys(absent.values()):
+        if metrics := [metric for metric in absent if metric in asked and absent[metric] == reason]:
+            notes.append(f"{', '.join(metrics)} will be n/a: {reason}")
+    if any(METRICS[name].program is SPICE for name in asked - absent.keys()) and not local_jars():
         notes.append("SPICE needs Stanford CoreNLP 3.6.0 (385 MB), which will be downloaded")
     return notes
 
@@ -53,9 +56,11 @@ def check_seeds(plan: Plan) -> list[str]:
         if all((modality, arm) in seeds for arm in claim.arm + claim.over)
         and len(set.intersection(*(seeds[modality, arm] for arm in claim.arm + claim.over))) < FEWEST_SEEDS
     ]
-    return [
-        f"no verdict is possible on the claims {listing(few)}: their arms share fewer than {FEWEST_SEEDS} seeds"
-    ] * bool(few)
+    return (
+        [f"no verdict is possible on the claims {listing(few)}: their arms share fewer than {FEWEST_SEEDS} seeds"]
+        if few
+        else []
+    )
 
 
 def check_device(plan: Plan) -> list[str]:
@@ -64,7 +69,7 @@ def check_device(plan: Plan) -> list[str]:
         return []
     if plan.study.device == "cuda":
         plan.problems.append(f"the study needs a GPU, but {why}. --set device=cpu runs it without one, slowly")
-    return [f"this will run on the CPU, because {why}"] * (plan.study.device == "auto" and has_driver())
+    return [f"this will run on the CPU, because {why}"] if plan.study.device == "auto" and has_driver() else []
 
 
 def check_test_items(plan: Plan, modality: str, items: int) -> list[str]:

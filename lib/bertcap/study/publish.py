@@ -8,14 +8,15 @@ from typing import Any
 from bertcap.config.locations import HOME, example_places, examples_file, find_notebook
 from bertcap.data.files import files_under
 from bertcap.study import stage_records
+from bertcap.study.code_hashes import SHOWING
 from bertcap.study.description import describe
 from bertcap.study.plan import Plan, PlannedRun, Trial
 from bertcap.study.published_runs import run_record
 from bertcap.study.redaction import shareable, without_human_captions
 from bertcap.study.stage import Stage
 from bertcap.study.tuning import trial_scores
-from bertcap.study.written import publish_files, put
-from bertcap.system.storage import RUN_SCORES, TRUNK, as_gzip, as_json, read_json
+from bertcap.study.written import WRITTEN, publish_files, put
+from bertcap.system.storage import RUN_SCORES, TRUNK, as_gzip, as_json, digest, read_json, read_json_if_whole
 
 
 def _run_files(plan: Plan, run: PlannedRun, out: Path) -> dict[str, bytes]:
@@ -93,7 +94,29 @@ def report_stage(plan: Plan, out: Path) -> Stage:
     )
 
 
-def publish_report(stage: Stage, out: Path) -> None:
+def lesson_stages(plan: Plan, out: Path) -> list[Stage]:
+    """Notebooks 00 and 07 on a finished study. They have no results of their own."""
+    sources, places = [out / "study.json", out / "runs"], {"results": str(out)}
+    lessons: list[tuple[str, str, dict[str, Any]]] = [
+        ("the tour", "00", {"photos": None}),
+        ("is it real?", "07", {"name": out.name, "arm": None}),
+    ]
+    return [
+        Stage("report", title, find_notebook(number, plan.file), plan.work, parameters, sources=sources, places=places)
+        for title, number, parameters in lessons
+    ]
+
+
+def _drawn_from(stage: Stage) -> str:
+    """A hash of all that a report's figures show, and of the code that draws them."""
+    record = read_json(stage.folder / stage_records.RECORD, "record")
+    code = {name: value for name, value in record["code"].items() if name.startswith(SHOWING) or "bertcap" not in name}
+    tables = [path.read_text(encoding="utf-8") for path in sorted(stage.folder.glob("tables/*.md"))]
+    return digest([record["sources"]["hash"], record["facts"], code, tables])
+
+
+def publish_report(stage: Stage, out: Path, redraw: bool) -> None:
+    """Each matplotlib draws in its own way, so without `redraw`, figures that would show the same stay as they are."""
     notebook = stage.folder / stage_records.NOTEBOOK
     pages = {"report.html": stage.folder / ".report.html", "README.md": stage.folder / ".README.md"}
     if not all(path.exists() for path in pages.values()):  # a rerun replaces the folder, and these with it
@@ -104,4 +127,8 @@ def publish_report(stage: Stage, out: Path) -> None:
     hidden = (stage_records.RECORD, stage_records.LOG, stage_records.NOTEBOOK)
     files = {name: stage.folder / name for name in files_under(stage.folder) if name not in hidden} | pages
     contents = {name: path.read_bytes() for name, path in files.items()} | {"report.ipynb": shareable(notebook)}
-    publish_files(contents, out, "report")
+    stamp = _drawn_from(stage)
+    drawn = [name for name in contents if name.endswith((".png", ".svg", ".html", ".ipynb")) and (out / name).exists()]
+    if not redraw and (read_json_if_whole(out / WRITTEN, "written") or {}).get("drawn_from") == stamp:
+        contents |= {name: (out / name).read_bytes() for name in drawn}
+    publish_files(contents, out, "report", drawn_from=stamp)

@@ -57,7 +57,7 @@ def without_human_captions(scores: bytes, plan: Plan, modality: str) -> bytes:
 def _human_markers(plan: Plan, modality: str) -> set[str]:
     """Of the whole data set, whatever part of it the study uses."""
     from bertcap.data.layouts import layout_captions  # which brings pandas
-    from bertcap.data.withheld import marker
+    from bertcap.data.withheld import human_markers
 
     data, folder = plan.study.parts[modality].data, plan.prepared[modality].places["data_folder"]
-    return set(map(marker, layout_captions(data, Path(folder))))
+    return human_markers(layout_captions(data, Path(folder)))

@@ -3,34 +3,37 @@
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from bertcap.config.locations import study_files
 from bertcap.config.reader import load_study
 from bertcap.data.files import RESULTS_MARK
 from bertcap.errors import InputError
 from bertcap.study.code_hashes import forget_code
 from bertcap.study.console import Screen, duration
 from bertcap.study.description import restate
-from bertcap.study.front_page import update_front_page
+from bertcap.study.front_page import LEFT_OUT, update_front_page
 from bertcap.study.graph import run_graph
 from bertcap.study.machine import cpu_precision, default_jobs, device_name
 from bertcap.study.plan import Plan, PlannedRun
 from bertcap.study.preflight import check_needs
-from bertcap.study.publish import publish_report, publish_runs, report_stage, withhold_recorded
+from bertcap.study.publish import lesson_stages, publish_report, publish_runs, report_stage, withhold_recorded
 from bertcap.study.published_runs import keep_recorded
+from bertcap.study.redaction import shareable
 from bertcap.study.request import Request
 from bertcap.study.revisions import earlier_revisions
 from bertcap.study.safeguards import check_folder, would_change_published, would_replace
 from bertcap.study.stage import KINDS, Stage
+from bertcap.study.stage_records import NOTEBOOK
 from bertcap.study.stages import Options, Outcome
-from bertcap.study.survey import Missing as Missing
 from bertcap.study.survey import check_stages, out_of_date, survey
 from bertcap.study.tuning import choose_settings
+from bertcap.study.written import put
 
 WAIT_SECONDS = 5  # for a run that is just ending
 
@@ -53,13 +56,8 @@ def make_plan(request: Request) -> Plan:
 
 def run_study(request: Request, screen: Screen) -> Plan:
     forget_code()
-    began, plan = time.monotonic(), make_plan(request)
-    options = _options(request, plan)
-    _introduce(plan, request, options, screen)
-    check_folder(plan, request.home)
-    if options.forced != KINDS:
-        plan.revisions |= earlier_revisions(plan.work, request.results if request.fill_in else None)
-    _settle(plan, request, options, dry=request.only != "report" or request.dry_run)
+    began = time.monotonic()
+    plan, options = _begin(request, screen)
     if request.fill_in and not plan.problems:
         kept = sum(bool(run.recorded) for run in [*plan.trials, *plan.runs])
         screen.say(f"  {kept} of them are recorded already, and are kept.")
@@ -77,9 +75,51 @@ def run_study(request: Request, screen: Screen) -> Plan:
         if request.only in (None, "tune", "report"):
             _report(plan, request, replace(options, scheduler=None), screen)
     screen.say(f"Finished in {duration(time.monotonic() - began)}.")
-    if request.only in (None, "report") and not request.overrides and (page := update_front_page(request.out)):
-        screen.say(f"What all the studies say: {page}", "bold")
+    if request.only in (None, "report") and not request.overrides and request.file.stem not in LEFT_OUT:
+        page = update_front_page(request.out)
+        if page:
+            screen.say(f"What all the studies say: {page}", "bold")
     return plan
+
+
+def run_everything(demo: Request, screen: Screen) -> None:
+    """The demo through every notebook, and then the report of each recorded study, made anew from its scores."""
+    plan, began = run_study(demo, screen), time.monotonic()
+    files = [file for name, file in study_files().items() if name not in LEFT_OUT]
+    recorded = [
+        replace(demo, file=file, only="report") for file in files if (demo.out / file.stem / "study.json").exists()
+    ]
+    lessons, reports, quiet = lesson_stages(plan, demo.results), {}, Screen(quiet=True)
+    screen.say(f"\nNotebooks 00 and 07 on the demo, and the reports of {len(recorded)} recorded studies", "bold")
+    with ExitStack() as locks:
+        for request in [demo, *recorded]:
+            locks.enter_context(_locked(request.home))
+        for request in recorded:
+            own_plan, own_options = _begin(request, quiet)
+            reports[_report_stage(own_plan, request, own_options, quiet)] = request.results
+        options = replace(_options(demo, plan), scheduler=None)
+        _run(list(survey([*lessons, *reports], options, dry=False)[0]), {}, options, screen)
+        for stage in lessons:
+            put(demo.results / "notebooks" / stage.notebook.name, shareable(stage.folder / NOTEBOOK))
+        for stage, out in reports.items():
+            publish_report(stage, out, redraw=demo.force)
+    screen.say(f"Finished in {duration(time.monotonic() - began)}.")
+    screen.say(f"\nThe demo: {demo.results / 'report.html'}", "bold")
+    if page := update_front_page(demo.out):
+        screen.say(f"What the recorded studies say: {page}", "bold")
+    if not recorded:
+        screen.say(f"{demo.out} holds no recorded study. Their scores come with a clone of the repository.")
+
+
+def _begin(request: Request, screen: Screen) -> tuple[Plan, Options]:
+    plan = make_plan(request)
+    options = _options(request, plan)
+    _introduce(plan, request, options, screen)
+    check_folder(plan, request.home)
+    if options.forced != KINDS:
+        plan.revisions |= earlier_revisions(plan.work, request.results if request.fill_in else None)
+    _settle(plan, request, options, dry=request.only != "report" or request.dry_run)
+    return plan, options
 
 
 def _options(request: Request, plan: Plan) -> Options:
@@ -95,8 +135,8 @@ def _introduce(plan: Plan, request: Request, options: Options, screen: Screen) -
     where = f"on {request.scheduler}" if request.scheduler else f"{options.jobs} at a time"
     where += "" if request.scheduler else f" on the {device_name(options.device)}"
     sizes = {"arm": len(plan.arms), "tuning run": len(plan.trials), "run": len(plan.runs)}
-    counts = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in sizes.items() if count)
-    screen.say(f"Study {request.file.stem}: {counts}, {where}", "bold")
+    counts = [f"{count} {noun}" if count == 1 else f"{count} {noun}s" for noun, count in sizes.items() if count]
+    screen.say(f"Study {request.file.stem}: {', '.join(counts)}, {where}", "bold")
     if not request.scheduler and cpu_precision(plan.study.cpu_precision) != plan.study.cpu_precision:
         screen.say("  Note: this processor has no bf16 instructions, so it computes in fp32.", "yellow")
     if request.only == "tune" and not plan.trials:
@@ -175,7 +215,15 @@ def _run(
 
 
 def _report(plan: Plan, request: Request, options: Options, screen: Screen) -> None:
-    """Publish the runs and report on them. Where they are not at hand, the report is made from what was published."""
+    stage, out = _report_stage(plan, request, options, screen), request.results
+    _run(list(survey([stage], options, dry=False)[0]), {}, options, screen)
+    publish_report(stage, out, redraw=request.force)
+    screen.say("\n" + (out / "summary.txt").read_text(encoding="utf-8"))
+    screen.say(f"Report: {out / 'report.html'} (and README.md, report.ipynb, tables/, figures/, scores.csv)", "bold")
+
+
+def _report_stage(plan: Plan, request: Request, options: Options, screen: Screen) -> Stage:
+    """Publish the runs for it. Where they are not at hand, the report is made from what was published before."""
     out, waiting = request.results, out_of_date(plan, options) if request.only else set()
     if waiting and not plan.problems:  # finds the optional arms that were left out
         optional = [run.train for run in [*plan.trials, *plan.runs] if run.arm.optional and run.train in waiting]
@@ -190,11 +238,7 @@ def _report(plan: Plan, request: Request, options: Options, screen: Screen) -> N
         screen.say("  The report uses the recorded scores; the runs themselves are not here, or not up to date.")
     else:
         raise InputError(f"{out} holds no scores to report on; run the study without --only")
-    stage = report_stage(plan, out)
-    _run(list(survey([stage], options, dry=False)[0]), {}, options, screen)
-    publish_report(stage, out)
-    screen.say("\n" + (out / "summary.txt").read_text(encoding="utf-8"))
-    screen.say(f"Report: {out / 'report.html'} (and README.md, report.ipynb, tables/, figures/, scores.csv)", "bold")
+    return report_stage(plan, out)
 
 
 @contextmanager

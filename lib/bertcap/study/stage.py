@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bertcap.config.settings import BertSize
+from bertcap.config.models import BertSize
 from bertcap.system.hub import Reads
 from bertcap.system.storage import digest
 
@@ -28,9 +28,7 @@ class Stage:
     teaching: bool = False  # its notebook's cells with that tag are run too; they change no result
     keyed: dict[str, Any] = field(default_factory=dict)  # the parameters that are settings, as they count in its key
     local: dict[str, dict[str, str]] = field(default_factory=dict)  # by parameter and setting: where its file was found
-    reads: dict[Path, list[str]] = field(
-        default_factory=dict
-    )  # for a folder of `sources`: only files of these patterns
+    reads: dict[Path, list[str]] = field(default_factory=dict)  # for a folder of `sources`: only these patterns
     scripts: list[Path] = field(default_factory=list)  # the user's Python files that it runs
     pinned: dict[str, str] = field(default_factory=dict)  # the study's revision of each Hugging Face model
     claims: list[dict[str, Any]] = field(default_factory=list)  # the study's, as they stand before it runs

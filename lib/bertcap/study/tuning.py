@@ -16,7 +16,7 @@ def trial_scores(trial: PlannedRun, out: Path) -> dict[str, Any]:
         return read_json(out / trial.scores, "trial")
     training = read_json(trial.train.folder / "training.json", "training")
     phase, row = list(training["chosen"].items())[-1]
-    items = training.get("chosen_items", {}).get(phase)  # a run of the first release may serve as a trial
+    items = training.get("chosen_items", {}).get(phase)  # training format 1 has none, and may serve as a trial
     return {"score": row[trial.arm.train.select_on], "items": items, "history": training["history"]}
 
 

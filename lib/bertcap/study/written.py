@@ -31,7 +31,7 @@ def put(path: Path, content: bytes) -> None:
             temporary.write_bytes(content)
 
 
-def publish_files(files: dict[str, bytes], out: Path, part: Part, *, tidy: bool = True) -> None:
+def publish_files(files: dict[str, bytes], out: Path, part: Part, *, tidy: bool = True, **notes: str) -> None:
     """With `tidy`, what an earlier version of the study published in this part and this one does not is removed."""
     lists = read_json_if_whole(out / WRITTEN, "written") or _unlisted(out)
     left = [name for name in lists[part] if name not in files]
@@ -43,7 +43,7 @@ def publish_files(files: dict[str, bytes], out: Path, part: Part, *, tidy: bool 
                 path.unlink()
                 path.parent.rmdir()  # if that left it empty
     lists[part] = sorted(files if tidy else [*files, *left])
-    put(out / WRITTEN, as_json("written", lists).encode())
+    put(out / WRITTEN, as_json("written", lists | notes).encode())
 
 
 def _unlisted(out: Path) -> dict[str, list[str]]:

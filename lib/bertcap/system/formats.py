@@ -10,6 +10,7 @@ Content = dict[str, Any]
 FORMATS = {
     "audit": 2,
     "augmented": 2,
+    "by_hand": 1,
     "candidates": 1,
     "captioner": 3,
     "checkpoint": 2,

@@ -1,5 +1,7 @@
-"""Text files as editors and spreadsheets save them."""
+"""Text files as editors and spreadsheets save them, and text that stays text in Markdown."""
 
+import re
+from html import escape
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -18,3 +20,9 @@ def read_text(path: Path) -> str:
     if text is None or "\0" in str(text):
         raise InputError(f"{path} is not a text file in a known encoding; save it as UTF-8")
     return str(text).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def markdown_text(text: str) -> str:
+    """Any text as one plain paragraph of Markdown."""
+    inline = re.sub(r"([\\`*_\[\]|$~#])", r"\\\1", escape(" ".join(text.split()), quote=False))
+    return re.sub(r"^(\d*)([-+=.)])(?=[ =-]|$)", r"\1\\\2", inline)  # which would begin a list or a rule

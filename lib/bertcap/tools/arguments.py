@@ -25,7 +25,7 @@ def verb_parser(verb: str, program: str) -> argparse.ArgumentParser:
         add("a", metavar="A", help=SIDE)
         add("b", metavar="B")
         add("--references", type=Path, metavar="FILE", help="not needed where both sides are runs or arms")
-        add("--metric", default="CIDEr", help="CIDEr, ROUGE-L, SPICE or SPIDEr (CIDEr)")
+        add("--metric", default="CIDEr", help="one that is a mean over items, such as ROUGE-L (%(default)s)")
     elif verb == "augment":
         add("table", type=Path, help="a caption table; if it has splits, only its training captions get copies")
         add("--method", default="bert", help="bert, synonym, random or repeat (bert)")

@@ -12,19 +12,20 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from bertcap.analysis.arms import Arm
 from bertcap.analysis.claims import pooled_variance
 from bertcap.analysis.intervals import Difference, paired_difference, unpaired_difference
 from bertcap.analysis.results import Results
-from bertcap.config.limits import FEWEST_SEEDS
+from bertcap.config.arms import Arm, final_phase
 from bertcap.config.schema import Claim
 from bertcap.data.columns import ColumnsError
 from bertcap.errors import InputError, listing
+from bertcap.metrics.catalogue import METRICS, PRIMARY
 from bertcap.metrics.scores import Scorer
+from bertcap.system.limits import FEWEST_SEEDS
 from bertcap.system.storage import RUN_SCORES, read_json
 from bertcap.tools.systems import Given, Naming, as_table, is_run, joined
 
-ITEM_MEANS = ("CIDEr", "ROUGE-L", "SPICE", "SPIDEr")  # BLEU and METEOR are not means over items
+ITEM_MEANS = [name for name, metric in METRICS.items() if metric.is_mean]
 Side: TypeAlias = Given | Sequence[Given]
 Studies: TypeAlias = Callable[[Path], Results]
 
@@ -80,7 +81,7 @@ def compare(
     b: Side,
     references: Given | None = None,
     *,
-    metric: str = "CIDEr",
+    metric: str = PRIMARY,
     tokenizer: str = "bertcap",
     subset: bool = False,
     columns: Naming = None,
@@ -131,7 +132,7 @@ def _systems(side: Any, studies: Studies) -> list[System]:
         study = studies(run.parent.parent)
         for arm in study.all_arms:
             for seed in arm.runs:
-                if study.run_names[arm.modality, arm.name, seed] == run.name:
+                if study.run_folder(arm, seed) == run:
                     return [System(run, study, arm, seed)]
     return [System(run if is_run(run) else side)]
 
@@ -150,8 +151,7 @@ def _arm_runs(study: Results, name: str) -> list[System]:
         known = [f"{arm.modality}-{arm.name}" if len(study.parts) > 1 else arm.name for arm in ran]
         raise InputError(f"{name!r} is not one of the arms in {study.folder}: {listing(known, 40)}")
     (arm,) = arms
-    folders = {seed: study.folder / "runs" / study.run_names[arm.modality, arm.name, seed] for seed in sorted(arm.runs)}
-    return [System(folder, study, arm, seed, whole_arm=True) for seed, folder in folders.items()]
+    return [System(study.run_folder(arm, seed), study, arm, seed, whole_arm=True) for seed in sorted(arm.runs)]
 
 
 def _arm_of(side: list[System]) -> Arm | None:
@@ -198,7 +198,7 @@ def _difference(
         fixed = len(ours) == 1 and peers[0] is None, len(theirs) == 1 and peers[1] is None
         return unpaired_difference(ours, theirs, peers), fixed
     pooled, study, arms = None, first[0].study, [arm for arm in (_arm_of(first), _arm_of(second)) if arm]
-    if one_study and study and ours.shape[1] == len(arms[0].first["ids"]):
+    if one_study and study and ours.shape[1] == len(arms[0].finals()[0]["captions"]):
         claim = Claim(says="", arm=("a",), over=("b",))
         pooled = pooled_variance(arms, study.arms(arms[0].modality), claim, metric)
     return paired_difference(ours - theirs, pooled), (False, False)
@@ -207,9 +207,9 @@ def _difference(
 def _arm_scores(side: list[System], metric: str) -> np.ndarray | None:
     """(seeds, items): the recorded scores of all the runs of the side's arm, if it has several."""
     arm = _arm_of(side)
-    if not arm or len(arm.runs) < 2 or any(metric not in final["items"] for final in arm.phases()):
+    if not arm or len(arm.runs) < 2 or any(metric not in final["items"] for final in arm.finals()):
         return None
-    return np.array([final["items"][metric] for final in arm.phases()])
+    return np.array([final["items"][metric] for final in arm.finals()])
 
 
 def _recorded(systems: list[System], metric: str) -> np.ndarray:
@@ -218,7 +218,7 @@ def _recorded(systems: list[System], metric: str) -> np.ndarray:
         if not isinstance(given, Path) or not is_run(given):
             raise InputError(f"{given!r:.80} is neither a run nor an arm, so it needs references")
         run = read_json(given / RUN_SCORES, "evaluation")
-        final = list(run["phases"].values())[-1]
+        final = final_phase(run)
         if metric not in final["items"]:
             raise InputError(f"{given} has no recorded {metric}; give the references")
         rows.append(pd.Series(final["items"][metric], run["ids"]).sort_index())

@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Iterable, Sequence
 
-from bertcap.metrics.scores import WITHOUT_JAVA, Scorer, Scores
+from bertcap.metrics.catalogue import WITHOUT_JAVA
+from bertcap.metrics.scores import Scorer, Scores
 from bertcap.tools.systems import Given, Naming, as_table, joined
 
 

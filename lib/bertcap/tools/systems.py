@@ -81,6 +81,8 @@ def joined(predictions: pd.DataFrame, references: pd.DataFrame, subset: bool) ->
     _warn_of_special_tokens(candidates)
     truth = captions_by_item(references)
     if predictions.attrs.get("by_row") or references.attrs.get("by_row"):
+        while len(candidates) > len(truth) and not next(reversed(candidates.values())).strip():
+            candidates.popitem()  # empty lines at the end of the file
         ids = _ids_by_row(list(candidates), references)
     else:
         ids = _ids_by_name(list(candidates), references)

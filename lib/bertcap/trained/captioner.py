@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from bertcap.config.models import size_from
 from bertcap.config.settings import AudioFeatures, ImageFeatures, Train
 from bertcap.data.files import SUFFIXES, files_under
 from bertcap.data.media import check_audible, read_image
@@ -21,7 +22,7 @@ from bertcap.features.sound_backbone import SoundBackbone
 from bertcap.features.sounds import SoundEncoder, cnn10_role, load_trunk
 from bertcap.metrics.consensus import GramWeights
 from bertcap.models.bert_decoder import BertShape
-from bertcap.models.build import new_captioner, size_from
+from bertcap.models.build import new_captioner
 from bertcap.models.cnn10 import CNN10
 from bertcap.system.devices import choose_device
 from bertcap.system.progress import batches_of
@@ -74,7 +75,7 @@ class TrainedCaptioner:
         self.model = model.to(choose_device(device)).eval()
 
     def __repr__(self) -> str:
-        decoding = f"beam {self.beam}" + ", consensus" * (self.settings.decode == "consensus")
+        decoding = f"beam {self.beam}, consensus" if self.settings.decode == "consensus" else f"beam {self.beam}"
         return f"<{self.modality} captioner {type(self.model).__name__}, phase {self.phase}, {decoding}>"
 
     @cached_property

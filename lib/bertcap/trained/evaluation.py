@@ -11,6 +11,7 @@ from bertcap.config.keys import without_paths
 from bertcap.data.corpus import item_ids
 from bertcap.data.store import FeatureStore
 from bertcap.data.subsets import Subset
+from bertcap.metrics.catalogue import PRIMARY
 from bertcap.metrics.scores import Scores
 from bertcap.system.progress import batches_of
 from bertcap.system.storage import read_json, write_json
@@ -96,6 +97,6 @@ def save_evaluation(
     if other := scores.get(OTHER):
         content["other_decoding"] = {
             "corpus": corpus(other),
-            "items": {"CIDEr": other.items["CIDEr"].round(2).tolist()},
+            "items": {PRIMARY: other.items[PRIMARY].round(2).tolist()},
         }
     write_json(folder / "evaluation.json", "evaluation", content, indent=None)

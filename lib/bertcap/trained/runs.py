@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from bertcap.config.arms import final_phase
 from bertcap.config.locations import SHIPPED
 from bertcap.data.captions import caption_rows, other_splits
 from bertcap.data.corpus import load_corpus
@@ -67,7 +68,7 @@ def _predictions(run: Path, references: str | os.PathLike[str] | None) -> pd.Dat
     captions = _final_captions(published)
     if (work := run / folders["evaluate"] / "evaluation.json").exists():
         own = read_json(work, "evaluation")
-        if list(own["phases"].values())[-1]["items"] == list(published["phases"].values())[-1]["items"]:
+        if final_phase(own)["items"] == final_phase(published)["items"]:
             captions = _final_captions(own)  # nothing is withheld in the work folder
     if references:
         human = caption_rows(Path(references), scoring=True)["caption"]
@@ -80,4 +81,4 @@ def _predictions(run: Path, references: str | os.PathLike[str] | None) -> pd.Dat
 
 
 def _final_captions(evaluation: dict[str, Any]) -> dict[str, str]:
-    return dict(zip(evaluation["ids"], list(evaluation["phases"].values())[-1]["captions"], strict=True))
+    return dict(zip(evaluation["ids"], final_phase(evaluation)["captions"], strict=True))

@@ -11,9 +11,9 @@ import torch
 from bertcap.config.settings import Train
 from bertcap.data.corpus import captions_by_item
 from bertcap.data.store import pad_features
-from bertcap.data.tokenizer import tokenize
 from bertcap.errors import InputError
 from bertcap.metrics.consensus import GramWeights, agreement
+from bertcap.metrics.tokenizer import tokenize
 from bertcap.models.interface import Captioner
 from bertcap.models.search import beam_search, sample_likeliest
 from bertcap.system.devices import autocast

@@ -8,7 +8,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from bertcap.config.limits import CAPTION_TOKENS
 from bertcap.config.settings import SPLITS, Train
 from bertcap.data.corpus import item_ids
 from bertcap.data.layouts import seeded_order
@@ -17,6 +16,7 @@ from bertcap.data.seen import refuse_seen
 from bertcap.data.store import FeatureStore, pad_features
 from bertcap.data.subsets import Subset
 from bertcap.errors import InputError
+from bertcap.system.limits import CAPTION_TOKENS
 from bertcap.system.storage import read_json
 from bertcap.training.vocabulary import Vocabulary
 

@@ -1,20 +1,21 @@
 """The two objectives: cross-entropy, and self-critical training on a CIDEr-D reward (Rennie et al. 2017)."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from bertcap.config.settings import Train
 from bertcap.data.corpus import captions_by_item
-from bertcap.data.tokenizer import tokenize
 from bertcap.metrics.cider import Cider
 from bertcap.metrics.ngrams import References
+from bertcap.metrics.tokenizer import tokenize
 from bertcap.models.cpu_kernels import linear
 from bertcap.models.interface import Captioner
 from bertcap.models.search import beam_search, sample
 from bertcap.training.batches import IGNORED, Batch, Captions, CaptionSet, sent
 from bertcap.training.examples import human_captions
-from bertcap.training.vocabulary import Vocabulary
 from bertcap.training.word_losses import token_losses, total_surprise
 
 END = "<END>"  # no caption tokenises to this
@@ -40,19 +41,23 @@ class Reward:
     The end token counts as a word. Without it, a caption gains by stopping on "with a".
     """
 
-    def __init__(self, captions: CaptionSet, vocabulary: Vocabulary, settings: Train) -> None:
-        table = human_captions(captions.table) if settings.scst_references == "human" else captions.table
-        self.vocabulary, self.end = vocabulary, [END] * settings.scst_end_token
-        texts = captions_by_item(table)
-        self.references = References((tokenize(text) + self.end for text in texts[item]) for item in captions.ids)
-        self.cider = Cider(self.references)
+    def __init__(self, captions: CaptionSet, settings: Train) -> None:
+        self.captions, self.settings, self.vocabulary = captions, settings, captions.vocabulary
+        self.end = [END] if settings.scst_end_token else []
+
+    @cached_property
+    def cider(self) -> Cider:
+        """Counted at the first reward, so that a run without this phase pays nothing."""
+        table = self.captions.table
+        texts = captions_by_item(human_captions(table) if self.settings.scst_references == "human" else table)
+        return Cider(References((tokenize(text) + self.end for text in texts[item]) for item in self.captions.ids))
 
     def __call__(self, tokens: Tensor, items: np.ndarray) -> Tensor:
         """(B, K, T) captions of the B `items` → (B, K) rewards."""
         end, words = self.vocabulary.special.end, self.vocabulary.words
         captions = [words(ids) + (self.end if end in ids else []) for ids in tokens.flatten(0, 1).tolist()]
         items = np.repeat(items, tokens.shape[1])
-        rewards = self.cider(self.references.overlaps(captions, items), np.array(list(map(len, captions))), items)
+        rewards = self.cider(self.cider.references.overlaps(captions, items), np.array(list(map(len, captions))), items)
         return torch.from_numpy(rewards).float().view(tokens.shape[:2]).to(tokens.device)
 
 

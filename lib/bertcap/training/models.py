@@ -8,10 +8,12 @@ import pandas as pd
 import torch
 
 from bertcap.config.keys import without_paths
-from bertcap.config.settings import AudioFeatures, Size, Train
+from bertcap.config.models import Size
+from bertcap.config.settings import AudioFeatures, Train
 from bertcap.data.scaling import SCALE
 from bertcap.data.seen import save_seen, seen_hashes
 from bertcap.data.store import FeatureStore
+from bertcap.data.subsets import Subset
 from bertcap.features.sounds import cnn10_role, load_trunk
 from bertcap.models.bert_decoder import BertCaptioner
 from bertcap.models.build import new_captioner
@@ -19,6 +21,7 @@ from bertcap.models.interface import Captioner
 from bertcap.system.devices import choose_device
 from bertcap.system.storage import TRUNK, write_json
 from bertcap.training.batches import CaptionSet
+from bertcap.training.decoding import gram_weights
 from bertcap.training.vocabulary import Pieces, Vocabulary
 from bertcap.training.warm_start import load_start
 
@@ -69,6 +72,8 @@ def save_description(model: Captioner, size: Size, captions: CaptionSet, setting
         "features": store.about,
         "train": settings.model_dump(),
     }
+    if settings.decode == "consensus":
+        gram_weights(Subset.of(settings, inputs.seed).rows(inputs.corpus)).save(folder)
     if isinstance(model, BertCaptioner):
         description["shape"] = asdict(model.decoder.shape)
         description["decoder_parameters"] = sum(parameter.numel() for parameter in model.decoder.parameters())

@@ -1,9 +1,9 @@
 """The loss and the scores on the validation split, after every epoch."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,8 @@ from bertcap.config.settings import Train
 from bertcap.data.corpus import captions_by_item
 from bertcap.data.subsets import Subset
 from bertcap.errors import Unavailable
-from bertcap.metrics.scores import WITHOUT_JAVA, Scorer
+from bertcap.metrics.catalogue import PRIMARY, WITHOUT_JAVA
+from bertcap.metrics.scores import Scorer
 from bertcap.models.interface import Captioner
 from bertcap.system.devices import autocast
 from bertcap.training.batches import IGNORED, CaptionSet
@@ -22,7 +23,27 @@ from bertcap.training.examples import Inputs, split_captions
 from bertcap.training.vocabulary import Vocabulary
 from bertcap.training.word_losses import token_losses
 
-Validated = tuple[dict[str, float], list[float]]
+
+class Scored(NamedTuple):
+    row: dict[str, float]  # of the history
+    items: list[float]  # each item's score
+
+
+@dataclass(frozen=True)
+class Validated:
+    """The model's part of a validation. Scoring it needs neither the model nor its device."""
+
+    loss: float  # per token
+    captions: dict[int, dict[str, str]]  # by beam width and item
+    scorer: Scorer
+    select_on: str
+
+    def scored(self) -> Scored:
+        """At the beam width that does best."""
+        each = zip(self.captions, self.scorer.score(list(self.captions.values())), strict=True)
+        beam, scores = max(each, key=lambda pair: pair[1].corpus[self.select_on])
+        row = {"val_loss": self.loss, "beam": beam, **scores.corpus, "bad endings %": scores.style["bad endings %"]}
+        return Scored(row, scores.items[PRIMARY].round(1).tolist())
 
 
 @torch.no_grad()
@@ -51,13 +72,8 @@ class Validation:
         if reason := self.scorer.unavailable.get(settings.select_on):
             raise Unavailable(f"this run selects on {settings.select_on}, which cannot be computed: {reason}")
 
-    def __call__(self, model: Captioner) -> Validated:
-        """The loss per token and the scores, then each item's CIDEr, at the beam width that does best."""
-        return self.begin(model)()
-
     @torch.no_grad()
-    def begin(self, model: Captioner) -> Callable[[], Validated]:
-        """Do the model's part now, and return the scoring, which needs neither the model nor its device."""
+    def __call__(self, model: Captioner) -> Validated:
         settings, ids = self.settings, self.captions.ids
         surprise, count = item_losses(model, self.captions, settings)
         items = self.captions.inputs.arrays(ids)
@@ -67,10 +83,4 @@ class Validation:
             for beam, captions in found.items()
         }
         self.written.append(dict(islice(systems[settings.beams[0]].items(), 3)))
-        return partial(self._scored, systems, float(surprise.sum() / count.sum()))
-
-    def _scored(self, systems: dict[int, dict[str, str]], loss: float) -> Validated:
-        scored = zip(systems, self.scorer.score(list(systems.values())), strict=True)
-        beam, scores = max(scored, key=lambda pair: pair[1].corpus[self.settings.select_on])
-        row = {"val_loss": loss, "beam": beam, **scores.corpus, "bad endings %": scores.style["bad endings %"]}
-        return row, scores.items["CIDEr"].round(1).tolist()
+        return Validated(float(surprise.sum() / count.sum()), systems, self.scorer, settings.select_on)

@@ -10,10 +10,11 @@ from typing import Any
 from tokenizers import Tokenizer
 from tokenizers.implementations import BertWordPieceTokenizer, ByteLevelBPETokenizer
 
-from bertcap.config.settings import BertSize, Size, Train
+from bertcap.config.models import BertSize, Size
+from bertcap.config.settings import Train
 from bertcap.config.warm_starts import check_same_sizes
-from bertcap.data.tokenizer import BRACKETS, PLAIN_MARKS, tokenize
 from bertcap.errors import InputError
+from bertcap.metrics.tokenizer import BRACKETS, PLAIN_MARKS, tokenize
 from bertcap.models.interface import Special
 from bertcap.system.hub import model_folder
 from bertcap.system.storage import read_json

@@ -1,0 +1,269 @@
+"""A recorded study as DataFrames. It needs neither data nor weights."""
+
+import math
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bertcap.analysis import labels
+from bertcap.analysis.claims import Finding, compare, judge, withdrawn
+from bertcap.analysis.planning import outlooks
+from bertcap.analysis.results import Results
+from bertcap.config.arms import Arm, final_phase
+from bertcap.config.models import BertSize
+from bertcap.config.settings import SPLITS, AudioFeatures, ImageFeatures
+from bertcap.metrics.catalogue import METRICS, PRIMARY
+from bertcap.metrics.style import STYLE_MEASURES
+
+RUN = ["study", "modality", "arm", "model", "seed"]
+CLAIM = ["study", "modality", "claim"]
+VERDICT = """says arm over measure less_than verdict why_not difference low high p holm_p detectable seeds paper
+published_effect paper_p paper_holm_p margin within_holm_p primary added_later paper_added_later corrected_for amount
+train_captions""".split()
+SOURCES = {
+    "regions": "bottom-up region features",
+    "labels": "AudioSet's labels in place of audio, one vector each",
+    "vggish": "AudioSet's VGGish features",
+    "vectors": "ready vectors",
+    "backbone": "a frozen pre-trained encoder",
+    "panns": "CNN10 with the PANNs weights",
+    "tagging": "CNN10 pre-trained on tagging the training sounds, without the PANNs weights",
+}
+
+
+def load_study(folder: str | os.PathLike[str]) -> "StudyTables":
+    """The results in a study's folder, such as `results/flickr8k`."""
+    return StudyTables(Results(Path(folder)))
+
+
+class StudyTables:
+    """The tables join on `modality` and `arm`, or on `modality` and `claim`."""
+
+    def __init__(self, results: Results) -> None:
+        self.results, self.name, self.title, self.note = results, results.name, results.title, results.note
+
+    def __repr__(self) -> str:
+        return f"<study {self.name}, with arms, data, scores, phases, curves, items, tuning, verdicts and more>"
+
+    # What was run
+
+    @cached_property
+    def data(self) -> pd.DataFrame:
+        """A row for each modality: its data set and its features."""
+        rows = {}
+        for modality, part in self.results.parts.items():
+            counts, features = part["audit"]["counts"], part["features"]
+            rows[modality] = {
+                "name": self.results.data_name(modality),
+                "layout": part["data"]["layout"],
+                "note": part["data"]["note"],
+                **{split: counts[split]["found"] for split in SPLITS},
+                "left_out": sum(sum(row.values()) - row["found"] for row in counts.values()),
+                "in_two_splits": part["audit"].get("duplicates_across_splits", 0),  # only audit format 1 kept those
+                "hash": part["audit"]["hash"],
+                "features": SOURCES[features["source"]],
+                "feature_settings": _feature_settings(features),
+                "extractions": part["extractions"],
+                "bf16_runs": part.get("bf16_runs", 0),
+            }
+        return pd.DataFrame.from_dict(rows, "index").rename_axis("modality")
+
+    @cached_property
+    def arms(self) -> pd.DataFrame:
+        """A row for each arm: its label and colour, its main settings, and the size of its model."""
+        rows = []
+        for modality in self.results.parts:
+            arms = self.results.arms(modality)
+            label, colour = labels.labels(arms, self._amounts), labels.colours(arms)
+            for arm in arms:
+                look = {"label": label[arm], "amount": self._amounts[arm], "colour": colour[arm]}
+                items, captions = self.results.training_size(arm)
+                sizes = {"train_items": items, "train_captions": captions}
+                rows.append({"modality": modality, "arm": arm.name} | look | sizes | _settings(arm) | _model(arm))
+        return pd.DataFrame(rows)
+
+    @cached_property
+    def _amounts(self) -> dict[Arm, str]:
+        each = (labels.amounts(self.results, self.results.arms(modality)) for modality in self.results.parts)
+        return {arm: amount for amounts in each for arm, amount in amounts.items()}
+
+    # What it scored
+
+    @cached_property
+    def phases(self) -> pd.DataFrame:
+        """A row for each run and phase of training: its best model's test scores, and what its captions are like."""
+        rows = []
+        for arm, seed, run in self._runs():
+            for phase, found in run["phases"].items():
+                row = dict(zip(RUN, (self.name, arm.modality, arm.name, arm.model, seed), strict=True))
+                row |= {"phase": phase, **{key: found["chosen"][key] for key in ("epoch", "updates", "beam")}}
+                row |= {name: math.nan if score is None else score for name, score in found["corpus"].items()}
+                row["loss"] = np.mean(found["loss"]) if found.get("loss") else math.nan
+                row["unavailable"] = "; ".join(dict.fromkeys(found["unavailable"].values()))
+                rows.append(row | found["style"] | {"signature": found["signature"]})
+        metrics = [name for name in METRICS if name == PRIMARY or any(name in row for row in rows)]
+        more = [*STYLE_MEASURES, "signature", "loss", "unavailable"]
+        return pd.DataFrame(rows, columns=[*RUN, "phase", "epoch", "updates", "beam", *metrics, *more])
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row for each run: its final model's test scores."""
+        finals = self.phases.drop_duplicates(RUN, keep="last").reset_index(drop=True)
+        return finals[[name for name in finals if name in RUN or name in METRICS]]
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """A row for each run and validation: its losses and validation scores."""
+        rows = [_named(arm, seed) | row for arm, seed, run in self._runs() for row in run["history"]]
+        return pd.DataFrame(rows, columns=None if rows else ["modality", "arm", "seed", "phase"])
+
+    @cached_property
+    def items(self) -> pd.DataFrame:
+        """A row for each run and test item: the final model's caption, its scores, and its loss where recorded."""
+        parts = []
+        for arm, seed, run in self._runs():
+            final = final_phase(run)
+            own = {"id": run["ids"], "caption": final["captions"], **final["items"]}
+            parts.append(pd.DataFrame(_named(arm, seed) | own | {"loss": final.get("loss") or math.nan}))
+        if not parts:
+            return pd.DataFrame(columns=["modality", "arm", "seed", "id", "caption", PRIMARY])
+        return pd.concat(parts, ignore_index=True)
+
+    @cached_property
+    def tuning(self) -> pd.DataFrame:
+        """A row for each run of a search: its settings and its validation score."""
+        rows = [
+            _named(arm, seed) | candidate.tuned | {"score": trial["score"], "chosen": candidate is arm.chosen}
+            for arm in self.results.all_arms
+            for candidate in arm.candidates
+            for seed, trial in candidate.runs.items()
+        ]
+        return pd.DataFrame(rows, columns=None if rows else ["modality", "arm", "seed", "score", "chosen"])
+
+    def _runs(self) -> Iterator[tuple[Arm, int, dict[str, Any]]]:
+        return ((arm, seed, run) for arm in self.results.all_arms for seed, run in arm.runs.items())
+
+    # What that means for its claims
+
+    @cached_property
+    def _findings(self) -> list[Finding]:
+        return judge(self.results)
+
+    def _claim(self, found: Finding) -> dict[str, Any]:
+        return {"study": self.name, "modality": found.modality, "claim": found.name}
+
+    @cached_property
+    def verdicts(self) -> pd.DataFrame:
+        """A row for each claim."""
+        rows = []
+        for found in self._findings:
+            claim = found.claim
+            row = self._claim(found) | claim.model_dump() | _estimate(found)
+            row |= {"arm": " ".join(claim.arm), "over": " ".join(claim.over), "seeds": len(found.by_seed)}
+            row |= {"verdict": found.verdict, "why_not": found.why_not, "detectable": found.detectable}
+            row |= {"p": found.p, "holm_p": found.adjusted_p, "within_holm_p": found.adjusted_within_p}
+            row |= {"paper_p": found.paper_p, "paper_holm_p": found.adjusted_paper_p}
+            row |= {"published_effect": found.published_effect, "corrected_for": found.family}
+            row |= {"added_later": found.came_late(), "paper_added_later": found.came_late("paper"), "amount": ""}
+            if found.arms:
+                least = min(found.arms, key=lambda arm: self.results.training_size(arm)[1])
+                row["amount"] = self._amounts[least] if claim.at else ""
+                row["train_captions"] = self.results.training_size(least)[1]
+            rows.append(row)
+        return pd.DataFrame(rows, columns=CLAIM + VERDICT)
+
+    @cached_property
+    def by_seed(self) -> pd.DataFrame:
+        """A row for each claim and each seed that all its arms have: that seed's difference."""
+        rows = [self._claim(found) | {"difference": value} for found in self._findings for value in found.by_seed]
+        return pd.DataFrame(rows, columns=[*CLAIM, "difference"])
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        """A row for each claim on test scores and each `view` of its runs. Only the `final` view has a verdict.
+
+        `xe` is before self-critical training, and `other decoding` is the final model by the decoding it does not use.
+        """
+        rows = []
+        for found in self._findings:
+            if found.claim.measure != "test" or not len(found.by_seed):
+                continue
+            arms = self.results.arms(found.modality)
+            views = {"final": found}
+            if any("scst" in run["phases"] for arm in found.arms for run in arm.runs.values()):
+                views["xe"] = compare(found.name, found.modality, found.claim, arms, lambda run: run["phases"]["xe"])
+            if all("other_decoding" in run for arm in arms for run in arm.runs.values()):
+                views["other decoding"] = compare(
+                    found.name, found.modality, found.claim, arms, lambda run: run["other_decoding"]
+                )
+            rows += [self._claim(found) | {"view": name} | _estimate(view) for name, view in views.items()]
+        return pd.DataFrame(rows, columns=[*CLAIM, "view", "difference", "low", "high"])
+
+    @cached_property
+    def seeds_needed(self) -> pd.DataFrame:
+        """A row for each primary claim that is still open (docs/statistics.md)."""
+        columns = ["target", "aim", "basis", "seeds_seen", "seeds", "floor", "limit"]
+        found = outlooks(self.results, self._findings)
+        rows = [self._claim(one.finding) | {name: getattr(one, name) for name in columns} for one in found]
+        return pd.DataFrame(rows, columns=CLAIM + columns)
+
+    @cached_property
+    def withdrawn(self) -> list[str]:
+        """The primary claims that stood before the runs, and have been changed or removed since."""
+        return withdrawn(self.results)
+
+
+def _named(arm: Arm, seed: int) -> dict[str, Any]:
+    return {"modality": arm.modality, "arm": arm.name, "seed": seed}
+
+
+def _estimate(found: Finding) -> dict[str, float]:
+    low, high = found.difference.interval if found.difference else (math.nan, math.nan)
+    return {"difference": found.by_seed.mean() if len(found.by_seed) else math.nan, "low": low, "high": high}
+
+
+def _feature_settings(about: dict[str, Any]) -> str:
+    """Those that are not at their defaults, and always the encoder's name."""
+    kind = ImageFeatures if about["modality"] == "image" else AudioFeatures
+    given = {key: value for key, value in about["settings"].items() if value != kind.model_fields[key].default}
+    if about["source"] == "backbone":
+        given = {"backbone": about["settings"]["backbone"]} | given
+    if about["settings"].get("vectors"):  # no clip is read, so none is cut
+        given.pop("seconds", None)
+    return ", ".join(f"{key}: {value}" for key, value in given.items())
+
+
+def _settings(arm: Arm) -> dict[str, Any]:
+    train = arm.train
+    length = f"{train.updates:,} updates" if train.updates else f"{train.epochs} epochs"
+    return {
+        "model": arm.model,
+        "model_label": labels.model_label(arm),
+        "is_bert": isinstance(arm.size, BertSize),
+        "random_start": labels.starts_at_random(arm),
+        "method": labels.method_of(arm),
+        "d": arm.augment.d,
+        "p": arm.augment.p,
+        "augmenter": PurePath(arm.augment.model).name if arm.augment.method == "bert" else None,
+        "edit_rate": arm.edits["edit_rate"] if arm.edits else None,
+        "shuffled": train.shuffle_inputs,
+        "has_epochs": not train.updates,
+        "training": f"{length} + {train.scst_epochs} self-critical" if train.scst_epochs else length,
+        "decode": train.decode,
+        "select_on": train.select_on,
+        "planned_seeds": len(arm.seeds),
+        "done_seeds": len(arm.runs),
+        "not_run": arm.not_run,
+    }
+
+
+def _model(arm: Arm) -> dict[str, Any]:
+    """As read from its first trained model. Only a BERT decoder records its shape."""
+    model = next(iter(arm.runs.values()))["model"] if arm.runs else {}
+    sizes = {name: model.get(name) for name in ("vocab_size", "parameters", "decoder_parameters")}
+    return sizes | {name: model.get("shape", {}).get(name) for name in ("layers", "heads", "width")}

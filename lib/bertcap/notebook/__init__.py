@@ -1,1 +1,0 @@
-"""What each notebook takes from the library, so that it needs one import. Nothing is defined here."""

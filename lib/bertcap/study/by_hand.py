@@ -1,0 +1,199 @@
+"""Where a notebook reads and writes. In a study the runner says so. By hand, each takes up what the last one wrote.
+
+Work by hand goes to results/by_hand/, and the runs that notebook 05 scores there make up a study of that name.
+"""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from bertcap.config.locations import HOME, examples_file, find_notebook
+from bertcap.config.models import model_name, size_from
+from bertcap.config.settings import Augment, Data
+from bertcap.data.corpus import load_corpus
+from bertcap.data.withheld import human_markers, withhold
+from bertcap.errors import InputError
+from bertcap.study.written import publish_files, put
+from bertcap.system.storage import RUN_SCORES, as_gzip, as_json, digest, read_json, write_json
+from bertcap.trained.runs import stage_folder
+
+NAME, NOTE = "by_hand", "by_hand.json"
+NOTEBOOKS = {"prepare": "01", "augment": "02", "train": "03", "evaluate": "05"}
+TAKEN_UP_BY = {
+    "prepare": "Notebooks 02 to 04",
+    "augment": "Notebooks 03 and 04",
+    "train": "Notebook 05",
+    "evaluate": "Notebook 06",
+}
+SOUNDS = {  # notebook 01's parameters, where notebook 04 is opened first
+    "modality": "audio",
+    "data": {"layout": "soundscapes", "items": [600, 40, 40], "seconds": 3},
+    "features": {"channels": 8, "frozen": True, "tagging_epochs": 6},
+}
+Given = str | Path | None
+
+
+def project() -> Path:
+    return Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()
+
+
+def _work() -> Path:
+    return project() / "results" / NAME / "work"
+
+
+def _shown(path: Path) -> str:
+    return Path(os.path.relpath(path, project())).as_posix()
+
+
+def _finished(kind: str) -> dict[Path, dict[str, Any]]:
+    """The folders that notebooks of this kind have finished by hand, the oldest first, each with its note."""
+    notes = sorted(_work().glob(f"{kind}-*/{NOTE}"), key=lambda path: int(path.parent.name.rpartition("-")[2]))
+    return {path.parent: read_json(path, NAME) for path in notes}
+
+
+def _newest(kind: str, defaults: dict[str, Any] | None = None, **wanted: Any) -> Path:
+    """If there is none yet, its notebook is run now, as it stands or with these `defaults`."""
+
+    def found() -> list[Path]:
+        return [folder for folder, note in _finished(kind).items() if wanted.items() <= note.items()]
+
+    if not found():
+        from bertcap.study.kernels import execute
+
+        notebook = find_notebook(NOTEBOOKS[kind], project() / "params/by_hand.yml")
+        print(f"Running {notebook.name} first, since it has written nothing yet.")
+        scratch = _new_folder("first")
+        execute(
+            notebook, scratch / "ran.ipynb", scratch / "log.txt", defaults or {}, {}, scratch / "lock", teaching=False
+        )
+    print(f"Reads {_shown(found()[-1])}.")
+    return found()[-1]
+
+
+def _new_folder(kind: str) -> Path:
+    taken = [int(path.name.rpartition("-")[2]) for path in _work().glob(f"{kind}-*")]
+    folder = _work() / f"{kind}-{max(taken, default=0) + 1}"
+    folder.mkdir(parents=True)
+    put(_work().parent / ".gitignore", b"*\n")
+    return folder
+
+
+def output_folder(kind: str, given: Given) -> Path:
+    """By hand it is a new one each time, so that no earlier result can pass for that of an edited cell."""
+    if not given:
+        return _new_folder(kind)
+    Path(given).mkdir(parents=True, exist_ok=True)
+    return Path(given)
+
+
+def features(given: Given, modality: str | None = None) -> Path:
+    """Notebook 01's output."""
+    if given:
+        return Path(given)
+    if modality is None:
+        return _newest("prepare")
+    return _newest("prepare", SOUNDS if modality == "audio" else None, modality=modality)
+
+
+def copies(given: Given | bool, prepared: Path) -> Path | None:
+    """Notebook 02's newest output for these features, if they were made by hand. False asks for none."""
+    if given is not None:
+        return Path(str(given)) if given else None
+    own = [folder for folder, note in _finished("augment").items() if Path(note["prepared"]) == prepared]
+    if own and (prepared / NOTE).exists():
+        print(f"Reads {_shown(own[-1])}. Set augmented = False to train without those copies.")
+        return own[-1]
+    return None
+
+
+def run(trained: Given, prepared: Given) -> tuple[Path, Path]:
+    """Notebook 03's or 04's output, and the features that it was trained on. A study's run folder serves too."""
+    folder = Path(trained) if trained else _newest("train")
+    if prepared:
+        return stage_folder(folder, "train"), Path(prepared)
+    if (folder / NOTE).exists():
+        return folder, Path(read_json(folder / NOTE, NAME)["prepared"])
+    return stage_folder(folder, "train"), stage_folder(folder, "prepare")
+
+
+def study_folder(name: str, given: Given = None) -> Path:
+    """The results of a study: this project's, or else those that come with a clone."""
+    if given:
+        return Path(given)
+    if name == NAME:
+        _newest("evaluate")
+    places = [home / "results" / name for home in (project(), HOME)]
+    for place in places:
+        if (place / "study.json").exists():
+            return place
+    raise InputError(f"{places[0]} holds no results. Run that study, or use a clone, which has the recorded ones")
+
+
+def wrote(folder: Path, **note: Any) -> None:
+    """By hand: say what was written, and leave a `note` of what it was made from for the next notebook."""
+    if folder.parent != _work():
+        return
+    kind = folder.name.rpartition("-")[0]
+    if kind not in TAKEN_UP_BY:
+        print(f"Wrote {_shown(folder)}.")
+        return
+    write_json(folder / NOTE, NAME, json.loads(json.dumps(note, default=lambda path: str(Path(path).absolute()))))
+    if kind == "evaluate":
+        _publish()
+    print(f"Wrote {_shown(folder)}. {TAKEN_UP_BY[kind]} will take it up.")
+
+
+def _publish() -> None:
+    """The study `by_hand`: every scored run on the newest features of each modality. Equal settings make one arm."""
+    scored = {folder: note for folder, note in _finished("evaluate").items() if Path(note["trained"], NOTE).exists()}
+    used = [Path(note["prepared"]) for note in scored.values() if Path(note["prepared"], NOTE).exists()]
+    newest = {read_json(prepared / NOTE, NAME)["modality"]: prepared for prepared in used}
+    study: dict[str, Any] = {"name": NAME, "title": "The runs that you scored by hand", "note": None, "overrides": []}
+    study |= {"parts": {}, "claims": {modality: {} for modality in newest}, "arms": []}
+    files, examples = {}, {}
+    for modality, prepared in newest.items():
+        note = read_json(prepared / NOTE, NAME)
+        data = Data(**note["data"])
+        about, audit = (
+            read_json(prepared / "features.json", "features")["about"],
+            read_json(prepared / "audit.json", "audit"),
+        )
+        study["parts"][modality] = {"data": data.model_dump(), "features": about, "audit": audit, "extractions": 1}
+        examples[modality] = {"prepared": str(prepared), "media": note["media"], "augmented": {}}
+        human = set() if data.redistribute else human_markers(load_corpus(prepared)["caption"])
+        arms: dict[str, dict[str, Any]] = {}
+        for folder in (folder for folder, note in scored.items() if Path(note["prepared"]) == prepared):
+            trained = Path(scored[folder]["trained"])
+            made = read_json(trained / NOTE, NAME)
+            arm = _arm(arms, modality, trained, made["augmented"])
+            name = f"{modality}-{arm['name']}-seed{made['seed']}"
+            arm["runs"][name] = made["seed"]
+            arm["seeds"] = sorted(arm["runs"].values())
+            if made["augmented"]:
+                examples[modality]["augmented"][arm["name"]] = made["augmented"]
+            stages = {"prepare": prepared, "augment": made["augmented"], "train": trained, "evaluate": folder}
+            folders = {kind: f"../../work/{Path(path).name}" for kind, path in stages.items() if path}
+            evaluation = withhold(read_json(folder / "evaluation.json", "evaluation"), human)
+            files[f"runs/{name}/{RUN_SCORES}"] = as_gzip("evaluation", evaluation)
+            files[f"runs/{name}/record.json"] = as_json("record", {"folders": folders}).encode()
+        study["arms"] += arms.values()
+    publish_files(files | {"study.json": as_json("study", study).encode()}, _work().parent, "runs")
+    put(examples_file(_work().parent), json.dumps(examples).encode())
+
+
+def _arm(arms: dict[str, dict[str, Any]], modality: str, trained: Path, augmented: str | None) -> dict[str, Any]:
+    """The entry of study.json for this run's settings, which is added to `arms` if it is new."""
+    described = read_json(trained / "captioner.json", "captioner")
+    made = read_json(Path(augmented, NOTE), NAME) if augmented and Path(augmented, NOTE).exists() else {}
+    augment = Augment(**made.get("settings", {}))
+    settings = {"size": described["size"], "train": described["train"], "augment": augment.model_dump()}
+    if digest(settings) not in arms:
+        model = model_name(size_from(described["size"]))
+        name = f"{model}_{augment.method}_{len(arms) + 1}"
+        edits = read_json(Path(augmented, "summary.json"), "augmented") if augmented else None
+        entry = {"modality": modality, "name": name, "base": name, "model": model, "edits": edits, "runs": {}}
+        arms[digest(settings)] = (
+            entry | settings | {"point": {}} | dict.fromkeys(["label", "not_run", "search", "planned"])
+        )
+    return arms[digest(settings)]
