@@ -80,8 +80,8 @@ def main() -> int:
         sys.exit(f"Error: {sys.prefix} lacks {', '.join(lacking())}. Delete that folder, and run this again.")
     if {"-h", "--help"} & set(sys.argv) and sys.version_info >= (3, 11):
         sys.path.insert(0, str(ROOT / "lib"))
+        from bertcap.study.cli import VERBS
         from bertcap.study.cli import main as show_help
-        from bertcap.tools.arguments import VERBS
 
         show_help([*VERBS.keys() & sys.argv[1:2], "--help"])  # needs no dependency, and exits
     if "--rebuild" in sys.argv:

@@ -10,10 +10,10 @@ import torch
 
 from bertcap.config.locations import study_files
 from bertcap.config.reader import load_study
-from bertcap.models.build import new_captioner
 from bertcap.study.machine import cpu_precision
 from bertcap.training.decoding import decode_tokens, gram_weights
 from bertcap.training.losses import cross_entropy
+from bertcap.training.models import new_captioner
 from bertcap.training.run import Run
 from workload import Workload, print_table
 

@@ -14,11 +14,11 @@ from bertcap.config.arms import Arm
 from bertcap.config.locations import study_files
 from bertcap.config.models import BertSize
 from bertcap.config.reader import load_study
-from bertcap.models.build import new_captioner
 from bertcap.models.cnn10 import CNN10
 from bertcap.system.hub import model_folder
 from bertcap.training.batches import Batch
 from bertcap.training.losses import cross_entropy
+from bertcap.training.models import new_captioner
 from bertcap.training.vocabulary import Pieces
 from workload import Workload, print_table
 

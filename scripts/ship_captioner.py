@@ -9,12 +9,12 @@ from pathlib import Path
 
 from bertcap.config.keys import without_paths
 from bertcap.config.locations import SHIPPED
-from bertcap.data.scaling import SCALE
-from bertcap.data.seen import SEEN
+from bertcap.data.store import SCALE
+from bertcap.data.subsets import SEEN
 from bertcap.metrics.consensus import GRAMS
 from bertcap.system.storage import TRUNK, read_json, write_json
 from bertcap.system.tensorfiles import load_tensors, save_tensors
-from bertcap.trained.runs import stage_folder
+from bertcap.training.finished import stage_folder
 
 
 def ship(run: Path, target: Path) -> None:

@@ -13,11 +13,10 @@ from bertcap import InputError, load_captioner
 from bertcap.config.settings import AudioFeatures
 from bertcap.data.media import read_sound
 from bertcap.data.store import pad_features
-from bertcap.features import panns
 from bertcap.features.sounds import SoundEncoder
 from bertcap.models.bert_decoder import BertCaptioner, BertShape
-from bertcap.models.cnn10 import CNN10, load_panns
-from bertcap.models.logmel import log_mel, mel_spectrogram, spec_augment
+from bertcap.models.cnn10 import CNN10, load_panns, log_mel, mel_spectrogram, spec_augment
+from bertcap.system import hub
 from toys import serving
 
 
@@ -107,11 +106,11 @@ def test_pickled_code_is_not_run_and_absent_weights_are_an_error(tmp_path):
 def test_the_official_weights_are_downloaded_and_checked(tmp_path, monkeypatch):
     monkeypatch.setenv("BERTCAP_CACHE", str(tmp_path))
     with serving({"w": b"weights"}) as (address, _):
-        monkeypatch.setattr(panns, "URL", f"{address}/w")
+        monkeypatch.setattr(hub, "URL", f"{address}/w")
         with pytest.raises(InputError, match=r"checksum.*audio\.features\.weights"):
-            panns.panns_file("official")
-        monkeypatch.setattr(panns, "CHECKSUM", f"md5:{hashlib.md5(b'weights').hexdigest()}")
-        assert panns.panns_file("official").read_bytes() == b"weights"
+            hub.panns_file("official")
+        monkeypatch.setattr(hub, "CHECKSUM", f"md5:{hashlib.md5(b'weights').hexdigest()}")
+        assert hub.panns_file("official").read_bytes() == b"weights"
 
 
 @torch.no_grad()

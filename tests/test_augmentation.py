@@ -12,9 +12,8 @@ from bertcap import InputError, augment
 from bertcap.augmentation.copies import make_copies
 from bertcap.augmentation.edits import Edit, select, splice, words_of
 from bertcap.augmentation.masked_lm import MaskedLM, masked_lm
-from bertcap.augmentation.synonyms import Synonyms
+from bertcap.augmentation.synonyms import Synonyms, wordnet
 from bertcap.augmentation.table import augment_corpus, summarise
-from bertcap.augmentation.thesaurus import wordnet
 from bertcap.config.settings import Augment
 from bertcap.system.hub import model_folder
 from toys import SENTENCES, TINY_BERT

@@ -11,8 +11,7 @@ from scipy import stats
 from bertcap import InputError, augment
 from bertcap.augmentation.edits import words_of
 from bertcap.augmentation.fresh import fresh_copies, save_candidates
-from bertcap.augmentation.int8 import Int8Linear, int8_is_faster
-from bertcap.augmentation.masked_lm import MaskedLM, masked_lm
+from bertcap.augmentation.masked_lm import Int8Linear, MaskedLM, int8_is_faster, masked_lm
 from bertcap.augmentation.table import augment_corpus, summarise
 from bertcap.config.settings import Augment
 from bertcap.data.subsets import Subset

@@ -13,14 +13,12 @@ from torch.nn import functional as F
 from bertcap import InputError
 from bertcap.config.settings import Train
 from bertcap.data.subsets import Subset
-from bertcap.training.batches import IGNORED, CaptionSet
+from bertcap.training.batches import IGNORED, CaptionSet, noisy
 from bertcap.training.examples import vocabulary_captions
-from bertcap.training.noise import noisy
-from bertcap.training.run import Run
-from bertcap.training.schedules import learning_rate, position
+from bertcap.training.losses import total_surprise
+from bertcap.training.run import Run, learning_rate, position
 from bertcap.training.validation import item_losses
 from bertcap.training.vocabulary import Words
-from bertcap.training.word_losses import total_surprise
 from test_training import Stop, stop_after
 from toys import CAPTIONERS, toy_model, toy_task, train
 

@@ -19,12 +19,12 @@ from bertcap.config.settings import Data, ImageFeatures
 from bertcap.data import scenes, soundscapes, store
 from bertcap.data.audit import audit_files
 from bertcap.data.corpus import make_corpus
-from bertcap.data.drawings import COLOURS
 from bertcap.data.files import Finder
 from bertcap.data.layouts import read_layout
 from bertcap.data.media import read_image, read_samples
-from bertcap.data.regions import read_regions
-from bertcap.features.images import ImageEncoder
+from bertcap.data.scenes import COLOURS
+from bertcap.data.vectors import read_regions
+from bertcap.features.backbones import ImageEncoder
 from bertcap.system import limits
 from bertcap.system.hub import model_folder
 

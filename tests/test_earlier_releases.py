@@ -10,10 +10,10 @@ import pytest
 
 from bertcap import InputError, load_captioner, load_study, run_captions
 from bertcap.data.corpus import load_corpus
-from bertcap.data.seen import refuse_seen
 from bertcap.data.store import FeatureStore
+from bertcap.data.subsets import refuse_seen
 from bertcap.study.cli import main
-from bertcap.trained.runs import stage_folder
+from bertcap.training.finished import stage_folder
 from bertcap.training.run import Run
 from releases import OUT, SECOND_OUT, edit
 from toys import toy_model, toy_task, train

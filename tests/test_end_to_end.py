@@ -21,9 +21,9 @@ from bertcap import InputError, load_captioner, load_study, run_captions, score
 from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME, PACKAGE, example_places
 from bertcap.data.corpus import captions_by_item, item_files, load_corpus
-from bertcap.data.samples import SAMPLES
 from bertcap.report import widgets
 from bertcap.report.attention import attention_figure
+from bertcap.report.widgets import SAMPLES
 from bertcap.study.cli import main
 from bertcap.study.runner import Request, make_plan
 from processes import alive, children_of, heed_ctrl_c, wait_for

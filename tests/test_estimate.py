@@ -8,14 +8,12 @@ import pytest
 
 from bertcap.config.locations import HOME
 from bertcap.config.settings import Evaluate, Train
-from bertcap.costs import training
-from bertcap.costs.measuring import NOTEBOOK_SECONDS
-from bertcap.costs.preparing import Sample
-from bertcap.study import estimate
+from bertcap.study import estimate, probe
 from bertcap.study.cli import main
+from bertcap.study.probe import NOTEBOOK_SECONDS, Sample
 from bertcap.study.runner import Request, make_plan
 
-RATES = training.Rates(
+RATES = probe.Rates(
     5, update=1, scst_update=10, save=2, loss=0.5, decode={"beam": 3, "consensus": 7}, weights=100, gpu=9
 )
 SEARCHED = """
@@ -30,10 +28,10 @@ image:
 
 
 def test_updates_validations_and_phases_are_counted(tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "_tried", lambda *_: RATES)
+    monkeypatch.setattr(probe, "_tried", lambda *_: RATES)
     sizes = {"train": 25, "val": 4, "test": 6}
     rows = [(f"{split}{n}", split, "a dog") for split, count in sizes.items() for n in range(count) for _ in range(5)]
-    costs = training.Training(Sample(pd.DataFrame(rows, columns=["id", "split", "caption"]), [], None), tmp_path)
+    costs = probe.Training(Sample(pd.DataFrame(rows, columns=["id", "split", "caption"]), [], None), tmp_path)
     run = {"size": {"architecture": "m2"}, "settings": Train(epochs=4, scst_epochs=1).model_dump()}
     trained = costs.train(run, copies=2)
     # 4 epochs of 2 passes of 3 batches; 3 self-critical batches; 5 validations of 20 captions and 4 items.

@@ -4,7 +4,7 @@ import json
 import shutil
 
 from bertcap.config.locations import HOME
-from bertcap.study.front_page import update_front_page
+from bertcap.study.written import update_front_page
 
 
 def test_the_page_over_all_studies_follows_them_and_never_replaces_the_users(tmp_path):

@@ -16,13 +16,13 @@ import pytest
 import torch
 
 from bertcap import InputError, build_model
-from bertcap.analysis.planning import usual_resolution
+from bertcap.analysis.claims import usual_resolution
 from bertcap.config.locations import HOME
 from bertcap.config.reader import load_study
 from bertcap.data import sources
-from bertcap.data.markers import region_source
-from bertcap.data.regions import read_regions
+from bertcap.data.sources import region_source
 from bertcap.data.store import FeatureStore, pad_features, write_store
+from bertcap.data.vectors import read_regions
 from bertcap.metrics.java import why_no_java
 from bertcap.study import machine
 from bertcap.study.cli import main

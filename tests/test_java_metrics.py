@@ -13,8 +13,8 @@ from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
 from bertcap import InputError, read_captions, score, tokenize
 from bertcap.config.locations import PACKAGE
-from bertcap.metrics import corenlp as stanford
-from bertcap.metrics.ptb import ptb_tokenize
+from bertcap.metrics import spice as stanford
+from bertcap.metrics.java import ptb_tokenize
 from bertcap.metrics.scores import Scorer
 from processes import alive, children_of, wait_for
 from toys import serving

@@ -14,8 +14,7 @@ from bertcap.config.locations import SHIPPED
 from bertcap.config.settings import Augment, Data, Train
 from bertcap.data.audit import audit_files
 from bertcap.data.corpus import make_corpus
-from bertcap.data.seen import refuse_seen, save_seen, seen_hashes
-from bertcap.data.subsets import Subset
+from bertcap.data.subsets import Subset, refuse_seen, save_seen, seen_hashes
 from bertcap.study.cli import main
 
 TABLE = Data(layout="table", folder=".", captions="c.csv", held_out=0.2)

@@ -9,7 +9,7 @@ from pycocoevalcap.cider.cider import Cider
 
 import bertcap
 from bertcap import InputError
-from bertcap.metrics.ptb import ptb_tokenize
+from bertcap.metrics.java import ptb_tokenize
 from bertcap.study.cli import main
 
 TRUTH = {

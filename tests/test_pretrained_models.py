@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 
 from bertcap import InputError, augment, build_model, load_captioner
 from bertcap.config.settings import ImageFeatures
-from bertcap.features.images import IMAGENET, ImageEncoder, recorded_normalisation
+from bertcap.features.backbones import IMAGENET, ImageEncoder, recorded_normalisation
 from bertcap.study.cli import main
 from bertcap.system.hub import check_reachable, folder_identity, model_folder
 from toys import TINY_BERT, on_loopback

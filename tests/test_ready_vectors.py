@@ -15,10 +15,10 @@ from bertcap.config.settings import AudioFeatures, Data, Features, Train
 from bertcap.data import sources
 from bertcap.data.audioset import read_labels, read_vggish
 from bertcap.data.corpus import make_corpus
-from bertcap.data.markers import vector_source
-from bertcap.data.scaling import save_scale
+from bertcap.data.sources import vector_source
+from bertcap.data.store import save_scale
+from bertcap.features.backbones import SoundBackbone
 from bertcap.features.ready import ready_features
-from bertcap.features.sound_backbone import SoundBackbone
 from bertcap.study.cli import main
 from bertcap.system.hub import model_folder
 from bertcap.training.examples import Inputs

@@ -7,13 +7,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from bertcap.analysis.claims import judge
-from bertcap.analysis.planning import outlooks
+from bertcap.analysis.claims import judge, outlooks
 from bertcap.analysis.results import Results
 from bertcap.config.arms import final_phase
 from bertcap.config.locations import HOME
 from bertcap.config.reader import load_study
-from bertcap.config.sweeps import resolve_claims
+from bertcap.config.schema import resolve_claims
 from bertcap.study.runner import Request, make_plan
 from cells import run_notebook
 

@@ -18,7 +18,7 @@ from bertcap.config.locations import HOME
 from bertcap.report import plots, style
 from bertcap.report.tables import Table, published_rows, published_scores
 from bertcap.study import by_hand
-from bertcap.system.textfiles import markdown_text
+from bertcap.system.storage import markdown_text
 
 
 def saved(study, table):

@@ -11,13 +11,13 @@ import pytest
 from filelock import FileLock
 
 from bertcap.config.locations import HOME
-from bertcap.study import graph, runner
+from bertcap.study import execution, runner
 from bertcap.study.cli import main
 from bertcap.study.code_hashes import code_used
+from bertcap.study.execution import Options, Outcome
 from bertcap.study.machine import share_of_machine
 from bertcap.study.plan import Stage
-from bertcap.study.redaction import shareable
-from bertcap.study.stages import Options, Outcome
+from bertcap.study.publish import shareable
 
 pytestmark = pytest.mark.slow
 STUDY = """
@@ -175,20 +175,20 @@ def test_a_core_trains_rather_than_wait_for_another_stages_bert_predictions(tmp_
         return Outcome("done")
 
     trained, ended = threading.Event(), []
-    monkeypatch.setattr(graph, "run_stage", run_stage)
+    monkeypatch.setattr(execution, "run_stage", run_stage)
     stages = [stage("augment", "first"), stage("augment", "second"), stage("train", "train")]
-    assert len(graph.run_graph(stages, {}, Options(jobs=2), lambda *_: None)) == 3
+    assert len(execution.run_graph(stages, {}, Options(jobs=2), lambda *_: None)) == 3
     assert ended[0] == "train"
 
 
 def test_only_the_main_thread_takes_stop_signals_and_kernels_still_hear_them(run, monkeypatch):
-    blocked, run_stage = [], graph.run_stage
+    blocked, run_stage = [], execution.run_stage
 
     def watched(*arguments):
         blocked.append(signal.pthread_sigmask(signal.SIG_BLOCK, []))
         return run_stage(*arguments)
 
-    monkeypatch.setattr(graph, "run_stage", watched)
+    monkeypatch.setattr(execution, "run_stage", watched)
     write_notebook("01", f"{PREPARE}\nimport signal\nassert not signal.pthread_sigmask(signal.SIG_BLOCK, [])")
     assert run("--only", "prepare") == (0, ["01"])
     assert blocked == [{signal.SIGINT, signal.SIGTERM}]

@@ -12,8 +12,8 @@ from bertcap.config.keys import keyed
 from bertcap.config.locations import HOME
 from bertcap.config.models import SIZES
 from bertcap.config.reader import load_study
+from bertcap.config.schema import resolve_claims
 from bertcap.config.settings import Augment, Method, Train
-from bertcap.config.sweeps import resolve_claims
 from bertcap.study.runner import Request, make_plan
 
 STUDY = """
@@ -56,9 +56,8 @@ def two_values(kind, name):
         "heads": 4,
     }
     special |= {"checkpoint": "other", "tokenizer": "other", "clip_value": 0.25, "scst_clip_value": 0.25}
-    return field.default, (special | {"select_on": "ROUGE-L"}).get(
-        name, 0.25 if isinstance(field.default, float) else 7
-    )
+    special["select_on"] = "ROUGE-L"
+    return field.default, special.get(name, 0.25 if isinstance(field.default, float) else 7)
 
 
 def keys(tmp_path, section):

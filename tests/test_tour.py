@@ -11,7 +11,6 @@ import soundfile
 
 from bertcap import InputError, load_captioner
 from bertcap.config.locations import SHIPPED
-from bertcap.data import samples
 from bertcap.data.soundscapes import ESC10_NAMES, PHRASES
 from bertcap.report import widgets
 from bertcap.system import progress
@@ -34,7 +33,7 @@ def test_a_mistyped_name_lists_those_that_ship():
 
 @pytest.mark.slow
 def test_the_photo_captioner_sees_a_person_in_a_portrait():
-    (caption,) = load_captioner("flickr8k-photos").caption(next(iter(samples.samples("image").values())))
+    (caption,) = load_captioner("flickr8k-photos").caption(next(iter(widgets.samples("image").values())))
     assert {"man", "woman", "person"}.intersection(caption.split())
 
 
@@ -62,7 +61,7 @@ def test_uploads_are_captioned_or_named_with_the_cause(tmp_path, monkeypatch):
     soundfile.write(tmp_path / "long.wav", np.random.default_rng(0).normal(0, 0.1, 22 * 16_000), 16_000)
     monkeypatch.setenv("BERTCAP_CACHE", str(tmp_path))
     with serving({"a.wav": (tmp_path / "long.wav").read_bytes()}) as (address, _):
-        monkeypatch.setitem(samples.SAMPLES, "audio", {"there": f"{address}/a.wav", "gone": f"{address}/b.wav"})
+        monkeypatch.setitem(widgets.SAMPLES, "audio", {"there": f"{address}/a.wav", "gone": f"{address}/b.wav"})
         controls, shown = widgets.shipped("esc10-sounds").children
         item, upload, typed, _ = controls.children
         assert "<audio" in shown.value

@@ -21,8 +21,7 @@ from bertcap.training.batches import CaptionSet, prefetched
 from bertcap.training.examples import Inputs, training_captions, with_lengths
 from bertcap.training.losses import Reward
 from bertcap.training.models import model_for
-from bertcap.training.run import Run
-from bertcap.training.schedules import learning_rate, sampling_probability
+from bertcap.training.run import Run, learning_rate, sampling_probability
 from bertcap.training.validation import Scored, Validation
 from bertcap.training.vocabulary import Words
 from toys import CAPTIONERS, SENTENCES, toy_model, toy_task, train

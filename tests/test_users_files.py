@@ -17,15 +17,14 @@ from PIL import Image, ImageOps
 
 from bertcap import InputError, augment, export_captions, read_captions, score, tokenize
 from bertcap.augmentation.edits import words_of
-from bertcap.augmentation.offensive import OFFENSIVE
-from bertcap.augmentation.synonyms import Synonyms
+from bertcap.augmentation.synonyms import OFFENSIVE, Synonyms
 from bertcap.config.reader import load_study
 from bertcap.config.settings import Augment, Data
 from bertcap.data.audit import audit_files
 from bertcap.data.files import Finder
 from bertcap.data.layouts import read_layout
 from bertcap.data.media import read_image, read_samples, read_sound
-from bertcap.metrics.ptb import ptb_tokenize
+from bertcap.metrics.java import ptb_tokenize
 from bertcap.study.cli import main
 from bertcap.system import limits
 from test_data_sets import touch

@@ -13,8 +13,8 @@ from bertcap import InputError
 from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME
 from bertcap.config.settings import Data
+from bertcap.data.export import LOST, human_markers, is_withheld, marker, restored, withhold
 from bertcap.data.layouts import layout_captions
-from bertcap.data.withheld import LOST, human_markers, is_withheld, marker, restored, withhold
 from bertcap.metrics.tokenizer import tokenize
 from bertcap.study.cli import main
 

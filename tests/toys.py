@@ -12,10 +12,9 @@ from bertcap import build_model
 from bertcap.config.settings import Train
 from bertcap.data.store import write_store
 from bertcap.models.bert_decoder import BertCaptioner, BertShape
-from bertcap.training.batches import CaptionSet
+from bertcap.training.batches import CaptionSet, noisy
 from bertcap.training.examples import Inputs, training_captions
 from bertcap.training.losses import Reward, cross_entropy, self_critical
-from bertcap.training.noise import noisy
 from bertcap.training.run import Run
 from bertcap.training.validation import Validation
 from bertcap.training.vocabulary import Words

@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from bertcap.data.export import export_captions
     from bertcap.metrics.scores import Scores
     from bertcap.metrics.tokenizer import tokenize
-    from bertcap.models.build import build_model
     from bertcap.tools.comparing import compare
     from bertcap.tools.scoring import score
-    from bertcap.trained.captioner import load_captioner
-    from bertcap.trained.runs import run_captions
+    from bertcap.training.captioner import load_captioner
+    from bertcap.training.finished import run_captions
+    from bertcap.training.models import build_model
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,13 +38,13 @@ __all__ = [
 _HOMES = {
     "Scores": "metrics.scores",
     "augment": "augmentation.copies",
-    "build_model": "models.build",
+    "build_model": "training.models",
     "compare": "tools.comparing",
     "export_captions": "data.export",
-    "load_captioner": "trained.captioner",
+    "load_captioner": "training.captioner",
     "load_study": "analysis.frames",
     "read_captions": "data.captions",
-    "run_captions": "trained.runs",
+    "run_captions": "training.finished",
     "score": "tools.scoring",
     "tokenize": "metrics.tokenizer",
 }

@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bertcap.analysis import labels
-from bertcap.analysis.claims import Finding, compare, judge, withdrawn
-from bertcap.analysis.planning import outlooks
-from bertcap.analysis.results import Results
+from bertcap.analysis.claims import Finding, compare, judge, outlooks, withdrawn
+from bertcap.analysis.results import Results, amounts, colours, labels, method_of, model_label, starts_at_random
 from bertcap.config.arms import Arm, final_phase
 from bertcap.config.models import BertSize
 from bertcap.config.settings import SPLITS, AudioFeatures, ImageFeatures
 from bertcap.metrics.catalogue import METRICS, PRIMARY
-from bertcap.metrics.style import STYLE_MEASURES
+from bertcap.metrics.scores import STYLE_MEASURES
 
 RUN = ["study", "modality", "arm", "model", "seed"]
 CLAIM = ["study", "modality", "claim"]
@@ -79,7 +77,7 @@ class StudyTables:
         rows = []
         for modality in self.results.parts:
             arms = self.results.arms(modality)
-            label, colour = labels.labels(arms, self._amounts), labels.colours(arms)
+            label, colour = labels(arms, self._amounts), colours(arms)
             for arm in arms:
                 look = {"label": label[arm], "amount": self._amounts[arm], "colour": colour[arm]}
                 items, captions = self.results.training_size(arm)
@@ -89,8 +87,8 @@ class StudyTables:
 
     @cached_property
     def _amounts(self) -> dict[Arm, str]:
-        each = (labels.amounts(self.results, self.results.arms(modality)) for modality in self.results.parts)
-        return {arm: amount for amounts in each for arm, amount in amounts.items()}
+        each = (amounts(self.results, self.results.arms(modality)) for modality in self.results.parts)
+        return {arm: amount for own in each for arm, amount in own.items()}
 
     # What it scored
 
@@ -243,10 +241,10 @@ def _settings(arm: Arm) -> dict[str, Any]:
     length = f"{train.updates:,} updates" if train.updates else f"{train.epochs} epochs"
     return {
         "model": arm.model,
-        "model_label": labels.model_label(arm),
+        "model_label": model_label(arm),
         "is_bert": isinstance(arm.size, BertSize),
-        "random_start": labels.starts_at_random(arm),
-        "method": labels.method_of(arm),
+        "random_start": starts_at_random(arm),
+        "method": method_of(arm),
         "d": arm.augment.d,
         "p": arm.augment.p,
         "augmenter": PurePath(arm.augment.model).name if arm.augment.method == "bert" else None,

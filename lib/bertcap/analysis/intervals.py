@@ -37,7 +37,8 @@ class Difference:
 
     def p_value(self, null: float = 0.0) -> float:
         """Two-sided: the alpha at which the interval just touches `null`."""
-        if not (distance := abs(self.mean - null)):
+        distance = abs(self.mean - null)
+        if not distance:
             return 1.0
         if distance >= self.reach(SMALLEST_P):
             return SMALLEST_P

@@ -1,11 +1,12 @@
-"""A study's published results, read back as its arms with their runs."""
+"""A study's published results, read back as its arms with their runs, and each arm's label and colour."""
 
 import math
+from itertools import cycle
 from pathlib import Path, PurePath
 from typing import Any
 
 from bertcap.config.arms import Arm
-from bertcap.config.models import SIZES
+from bertcap.config.models import MODELS, SIZES, BertSize
 from bertcap.config.schema import Claim
 from bertcap.config.settings import Augment, Train
 from bertcap.system.storage import RUN_SCORES, TRIAL_SCORES, read_json
@@ -80,3 +81,118 @@ class Results:
         if data["layout"] == "soundscapes" and data["folder"]:
             return data["name"] or "soundscapes of ESC-10 recordings"
         return data["name"] or DATA_NAMES.get(data["layout"]) or PurePath(data["captions"]).name
+
+
+# What an arm is called, and its colour. Both follow from what it does, so they are the same in every study.
+
+# Okabe and Ito's colour-blind-safe palette, then Paul Tol's muted one.
+BLACK, ORANGE, SKY, GREEN = "#222222", "#E69F00", "#56B4E9", "#009E73"
+BLUE, VERMILION, PURPLE, GREY = "#0072B2", "#D55E00", "#CC79A7", "#8c8c8c"
+SPARE = ["#DDCC77", "#CC6677", "#117733", "#AA4499", "#44AA99", "#882255", "#999933", "#332288"]
+METHODS = {  # a label and a colour
+    "none": ("No augmentation", BLACK),
+    "repeat": ("Repeated", GREY),
+    "bert": ("BERT", BLUE),
+    "nlpaug": ("nlpaug", SKY),
+    "synonym": ("Synonyms", GREEN),
+    "random": ("Random words", "#994F00"),
+    "file": ("Copies from", None),
+    "function": ("Copies by", None),
+}
+VARIANTS = {("bert", 2, 0.3): ORANGE, ("bert", 2, 0.5): VERMILION, ("bert", 3, 0.1): PURPLE}  # by method, d and p
+AUGMENTERS = {"bert-base-uncased": "BERT", "distilbert-base-uncased": "DistilBERT"}
+AMOUNTS = ("train.train_fraction", "train.keep_items", "train.keep_captions")
+
+
+def method_of(arm: Arm) -> str:
+    return "nlpaug" if arm.augment.method == "bert" and arm.augment.engine == "nlpaug" else arm.augment.method
+
+
+def starts_at_random(arm: Arm) -> bool:
+    return isinstance(arm.size, BertSize) and not arm.size.pretrained
+
+
+def model_label(arm: Arm) -> str:
+    return MODELS[arm.model].label if arm.model in MODELS else arm.model
+
+
+def _searched(arm: Arm) -> set[str]:
+    return {key for candidate in arm.candidates for key in candidate.tuned}
+
+
+def _copies_label(arm: Arm) -> str:
+    given, method = arm.augment, method_of(arm)
+    name = METHODS[method][0]
+    if method in ("file", "function"):
+        return f"{name} {given.file or given.function}"
+    if method == "bert":
+        name = AUGMENTERS.get(PurePath(given.model).name, PurePath(given.model).name)
+    words = [name]
+    for key in {"none": "", "repeat": "d"}.get(method, "dp"):
+        if arm.chosen or f"augment.{key}" not in _searched(arm):
+            words.append(f"{key} = {getattr(given, key):g}")
+    if given.fresh:
+        words.append("fresh")
+    return ", ".join(words)
+
+
+def _label(arm: Arm) -> str:
+    if arm.label:
+        return arm.label
+    words = [f"{model_label(arm)}, random" if starts_at_random(arm) else model_label(arm)]
+    if arm.augment.method != "none" or not isinstance(arm.size, BertSize):
+        words.append(_copies_label(arm))
+    if arm.train.init:
+        words.append("warm start")
+    if arm.train.shuffle_inputs:
+        words.append("shuffled inputs")
+    return "; ".join(words)
+
+
+def amounts(results: Results, arms: list[Arm]) -> dict[Arm, str]:
+    """What tells each arm's data, or its point of a sweep, from the others'. Empty where all have the same."""
+    by_items = len({results.training_size(arm)[0] for arm in arms}) > 1
+    by_captions = len({arm.train.keep_captions for arm in arms}) > 1
+    found = {}
+    for arm in arms:
+        words = [f"{results.training_size(arm)[0]:,} items"] if by_items else []
+        if by_captions:
+            count = arm.train.keep_captions
+            words.append({None: "all captions", 1: "1 caption each"}.get(count, f"{count} captions each"))
+        words += [f"{key.partition('.')[2]} {value}" for key, value in arm.point.items() if key not in AMOUNTS]
+        found[arm] = ", ".join(words)
+    return found
+
+
+def labels(arms: list[Arm], amount: dict[Arm, str]) -> dict[Arm, str]:
+    """Arms that differ only in a setting that labels leave out also get their names."""
+    plain = [(_label(arm), amount[arm]) for arm in arms]
+    return {
+        arm: f"{own[0]} ({arm.base})" if plain.count(own) > 1 else own[0] for arm, own in zip(arms, plain, strict=True)
+    }
+
+
+def _usual_colour(arm: Arm) -> str | None:
+    method = method_of(arm)
+    if arm.train.shuffle_inputs:
+        return None
+    if method == "none" and arm.model in MODELS and MODELS[arm.model].colour:
+        return MODELS[arm.model].colour
+    if any(key.startswith("augment.") for key in _searched(arm)):
+        return METHODS[method][1]
+    return VARIANTS.get((method, arm.augment.d, arm.augment.p), METHODS[method][1])
+
+
+def colours(arms: list[Arm]) -> dict[Arm, str]:
+    """An arm keeps its colour along a sweep. One whose usual colour is taken for its model gets a spare one."""
+    spare = cycle(SPARE)
+    taken: set[tuple[str, bool, str]] = set()
+    by_base: dict[str, str] = {}
+    for arm in arms:
+        if arm.base not in by_base:
+            colour = _usual_colour(arm)
+            if colour is None or (arm.model, starts_at_random(arm), colour) in taken:
+                colour = next(spare)
+            taken.add((arm.model, starts_at_random(arm), colour))
+            by_base[arm.base] = colour
+    return {arm: by_base[arm.base] for arm in arms}

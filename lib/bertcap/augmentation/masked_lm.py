@@ -1,18 +1,65 @@
-"""A Hugging Face masked language model, asked what could stand in one word's place."""
+"""Replacing a word by a draw from a masked language model, given the rest of the original caption."""
 
-from collections.abc import Iterator, Sequence
+import hashlib
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from filelock import FileLock
+from torch import Tensor, nn
 
-from bertcap.augmentation.edits import Word, is_word
-from bertcap.augmentation.int8 import int8_is_faster, use_int8
+from bertcap.augmentation.edits import Candidates, Edit, Pick, Word, draw_position, edit_for, is_word
+from bertcap.config.settings import Augment
 from bertcap.errors import InputError
-from bertcap.models.cpu_kernels import use_fast_linear
-from bertcap.system.devices import autocast, choose_device
-from bertcap.system.hub import check_masked_lm, model_config, model_folder, model_type
+from bertcap.models.cpu_kernels import largest, use_fast_linear
+from bertcap.system.devices import autocast, choose_device, working_dtype
+from bertcap.system.hub import check_masked_lm, folder_identity, model_config, model_folder, model_type
+from bertcap.system.storage import replacing
+
+# A masked language model's products in 8-bit integers, which some processors do four times as fast.
+
+LEVELS = 127
+
+
+def int8_is_faster(device: str = "auto") -> bool:
+    """Only on a processor with AVX-512 VNNI. Elsewhere the rounding costs more than it saves."""
+    return choose_device(device).type == "cpu" and torch.cpu._is_vnni_supported()
+
+
+def _rounded(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Whole numbers and a scale for each row, so that no row depends on the others in its batch."""
+    scale = torch.maximum(x.amax(1, keepdim=True), -x.amin(1, keepdim=True)).clamp_(min=1e-12) / LEVELS
+    return (x / scale).round_(), scale
+
+
+class Int8Linear(nn.Module):
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        whole, scale = _rounded(layer.weight.detach())
+        self.whole, self.scale, self.bias = whole.to(torch.int8), scale[:, 0], layer.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        whole, scale = _rounded(x.flatten(0, -2))
+        product = torch._int_mm(whole.to(torch.int8), self.whole.T)
+        result = product.float().mul_(scale)
+        result = (
+            result.mul_(self.scale) if self.bias is None else torch.addcmul(self.bias, result, self.scale, out=result)
+        )
+        return result.unflatten(0, x.shape[:-1])
+
+
+def use_int8(model: nn.Module) -> None:
+    for parent in list(model.modules()):
+        for name, child in parent.named_children():
+            if isinstance(child, nn.Linear):
+                setattr(parent, name, Int8Linear(child))
+
+
+# A Hugging Face masked language model, asked what could stand in one word's place.
 
 
 @lru_cache(maxsize=2)
@@ -124,3 +171,117 @@ class MaskedLM:
         finally:
             for hook in hooks:
                 hook.remove()
+
+
+# The top predictions for each masked word, kept on disk: they are the same for every arm and seed.
+
+FORMAT = 1
+Predict = Callable[[list[Word]], np.ndarray]
+
+
+def row_type(top_k: int) -> np.dtype:
+    return np.dtype([("key", "<u8"), ("tokens", "<i4", top_k), ("probabilities", "<f4", top_k)])
+
+
+def _key(word: Word) -> int:
+    text = f"{word.caption[: word.start]}\0{word.caption[word.end :]}".encode(errors="surrogatepass")
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
+
+
+class PredictionCache:
+    """Append-only, memory-mapped shards of rows sorted by key. Without a folder, nothing is kept."""
+
+    def __init__(self, folder: Path | None, top_k: int) -> None:
+        self.folder = folder and folder / f"top{top_k}-format{FORMAT}"
+        self.dtype = row_type(top_k)
+        self.keys: dict[Path, np.ndarray] = {}
+
+    def rows(self, words: Sequence[Word], predict: Predict) -> np.ndarray:
+        """One row per word. `predict` is called for those that no shard holds, each context once."""
+        all_keys = np.array([_key(word) for word in words], dtype=np.uint64)
+        keys, first, inverse = np.unique(all_keys, return_index=True, return_inverse=True)
+        rows = np.zeros(len(keys), self.dtype)
+        if self.folder is None:
+            return predict([words[n] for n in first])[inverse]
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / ".lock"):  # a second stage waits, then finds what this one computed
+            absent = self._fill(rows, keys, self.folder)
+            if len(absent):
+                rows[absent] = predict([words[n] for n in first[absent]])
+                rows["key"] = keys
+                with replacing(self.folder / f"{uuid.uuid4().hex}.npy") as temporary:
+                    np.save(temporary, rows[absent])
+        return rows[inverse]
+
+    def _fill(self, rows: np.ndarray, keys: np.ndarray, folder: Path) -> np.ndarray:
+        absent = np.arange(len(keys))
+        for path in sorted(folder.glob("[!.]*.npy")):
+            try:
+                if path not in self.keys:
+                    self.keys[path] = np.array(np.load(path, mmap_mode="r", allow_pickle=False)["key"])
+            except (ValueError, EOFError, IndexError):  # cut short: its words are predicted again
+                path.unlink()
+                continue
+            held = self.keys[path]
+            at = np.minimum(held.searchsorted(keys[absent]), len(held) - 1)
+            hit = held[at] == keys[absent]
+            if hit.any():
+                rows[absent[hit]] = np.load(path, mmap_mode="r", allow_pickle=False)[at[hit]]
+                absent = absent[~hit]
+        return absent
+
+
+# Drawing the replacements
+
+
+class Contextual:
+    def __init__(self, settings: Augment, cache: Path | None, batch_size: int, device: str) -> None:
+        self.settings, self.batch_size = settings, batch_size
+        self.lm = masked_lm(settings.model, device, settings.int8)
+        self.spellings = self.lm.words
+        self.top_k = min(settings.top_k, len(self.lm.words))
+        rounded = "" if working_dtype(self.lm.device, self.lm.precision) == torch.float32 else "-bf16"
+        rounded = "-int8" if self.lm.int8 else rounded
+        self.cache = PredictionCache(cache and cache / f"{folder_identity(self.lm.folder)}{rounded}", self.top_k)
+        self.numbers: dict[str, int] = {}  # one number for all the tokens that spell a word
+        self.spelling = np.array(
+            [self.numbers.setdefault(word.casefold(), len(self.numbers)) for word in self.lm.words]
+        )
+
+    def can_replace(self, word: Word) -> bool:
+        return True
+
+    def candidates(self, words: list[Word]) -> Iterator[Candidates]:
+        """The top_k predictions, less the word itself."""
+        rows = self.cache.rows(words, self._top_predictions)
+        for word, tokens, probabilities in zip(words, rows["tokens"], rows["probabilities"], strict=True):
+            differs = self.spelling[tokens] != self.numbers.get(word.text.casefold(), -1)
+            yield self._whole_words(word, tokens, probabilities * differs)
+
+    def replace(self, picks: list[Pick]) -> list[Edit | None]:
+        words = [pick.word for pick in picks]
+        if self.settings.draw == "top_k":
+            return list(map(self._draw, picks, self.candidates(words)))
+        edits: list[Edit | None] = [None] * len(picks)
+        vocabulary = np.arange(len(self.lm.words))
+        for batch, distributions in self.lm.distributions(words, self.batch_size):
+            for n, probabilities in zip(batch, distributions.cpu().numpy(), strict=True):
+                edits[n] = self._draw(picks[n], self._whole_words(words[n], vocabulary, probabilities))
+        return edits
+
+    def _top_predictions(self, words: list[Word]) -> np.ndarray:
+        rows = np.zeros(len(words), row_type(self.top_k))
+        for batch, distributions in self.lm.distributions(words, self.batch_size):
+            probabilities, tokens = largest(distributions, self.top_k)
+            tokens, order = tokens.sort(-1)  # by token, so that rounding cannot reorder near ties
+            rows["tokens"][batch] = tokens.cpu().numpy()
+            rows["probabilities"][batch] = probabilities.gather(-1, order).cpu().numpy()
+        return rows
+
+    def _whole_words(self, word: Word, tokens: np.ndarray, probabilities: np.ndarray) -> Candidates:
+        return Candidates(tokens, probabilities * self.lm.whole[word.caption[: word.start][-1:].isspace()][tokens])
+
+    def _draw(self, pick: Pick, among: Candidates) -> Edit | None:
+        """With no candidate, the word stays."""
+        drawn = draw_position(among.weights.cumsum(dtype=np.float64), among.barred, pick.chance)
+        return edit_for(pick.word, self.spellings[among.numbers[drawn[0]]], drawn[1]) if drawn else None

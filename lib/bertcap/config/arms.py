@@ -3,15 +3,54 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import Any
 
+from bertcap.config.keys import without_paths
 from bertcap.config.models import MODELS, SIZES, BertSize, Size
-from bertcap.config.schema import ArmEntry, AudioPart, ImagePart, Overrides, Part, Point, Study
+from bertcap.config.schema import (
+    ArmEntry,
+    AudioPart,
+    ImagePart,
+    Overrides,
+    Part,
+    Point,
+    Study,
+    at_point,
+    chosen_points,
+    combinations,
+    sweep_points,
+    validated,
+)
 from bertcap.config.settings import Augment, Method, Settings, Train
-from bertcap.config.sweeps import at_point, chosen_points, combinations, sweep_points
-from bertcap.config.validation import validated
 from bertcap.errors import InputError, listing
 from bertcap.system import limits
+
+# Whether a run can start from another run's weights.
+
+FREE = {"dropout", "pretrained", "keep_offset"}  # these leave the weights' shapes and meaning alone
+
+
+def check_same_sizes(theirs: dict[str, Any], size: Size) -> None:
+    ours, theirs = without_paths(size.model_dump()), without_paths(theirs)
+    other = {key: value for key, value in theirs.items() if key not in FREE and ours.get(key) != value}
+    if other:
+        needed = ", ".join(f"{key}: {'null' if value is None else value}" for key, value in other.items())
+        raise InputError(f"train.init: that run's model has other sizes; give this one {{{needed}}}")
+
+
+def check_same_features(theirs: dict[str, Any], ours: dict[str, Any]) -> None:
+    """Each is a feature store's `about`. A grid or a length may differ, since a captioner reads any number of rows."""
+
+    def kind(about: dict[str, Any]) -> dict[str, Any]:
+        given = about["settings"]
+        made = {"backbone": PurePath(given["backbone"]).name} if about["source"] == "backbone" else {}
+        flags = {name: bool(given.get(name)) for name in ("frozen", "standardise") if given.get(name)}
+        return {"modality": about["modality"], "source": about["source"], **made, **flags}
+
+    if kind(theirs) != kind(ours):
+        raise InputError(f"train.init: that run read the features {kind(theirs)}, and this one {kind(ours)}")
+
 
 SELECTING = {"p", "d", "selection", "draw", "keep_original", "fresh"}
 READS: dict[Method, set[str]] = {  # the settings that each method reads
@@ -122,7 +161,8 @@ def _resolve(
     part, where = study.parts[modality], f"{modality}.arms.{name}"
     arm, grid = part.arms[name], shared | part.arms[name].tune
     own = {f"{group}.{key}" for group in ("train", "augment") for key in _given(getattr(arm, group))}
-    if wrong := [key for key in (*point, *grid) if key.partition(".")[0] not in GROUPS or key.count(".") != 1]:
+    wrong = [key for key in (*point, *grid) if key.partition(".")[0] not in GROUPS or key.count(".") != 1]
+    if wrong:
         raise InputError(
             f"{where}: tune and sweep take keys such as train.lr, augment.p or model.dropout, not {wrong[0]}"
         )

@@ -25,7 +25,8 @@ def study_files(project: Path = Path()) -> dict[str, Path]:
 def find_study(name: str, project: Path = Path()) -> Path:
     if Path(name).is_file():
         return Path(name)
-    if name not in (known := study_files(project)):
+    known = study_files(project)
+    if name not in known:
         raise InputError(f"{name!r} is neither a file nor a study; the studies are {', '.join(sorted(known))}")
     return known[name]
 

@@ -1,4 +1,4 @@
-"""Reading a study file."""
+"""Reading a study file, with --set applied to it."""
 
 import re
 from collections.abc import Sequence
@@ -6,14 +6,99 @@ from pathlib import Path
 from typing import Any
 
 from bertcap.config.arms import Arm, resolve_arms
-from bertcap.config.overrides import LISTS, overridden
 from bertcap.config.plain_yaml import parse_yaml
-from bertcap.config.schema import Overrides, Study
-from bertcap.config.sweeps import resolve_claims
-from bertcap.config.validation import validated
+from bertcap.config.schema import Overrides, Part, Study, resolve_claims, validated
+from bertcap.config.settings import Train
 from bertcap.errors import InputError
 from bertcap.system import limits
-from bertcap.system.textfiles import read_text
+from bertcap.system.storage import read_text
+
+# Applying --set to a study file's values.
+
+LISTS = {"arms", "seeds", "tune_seeds", "beams", "betas", "items", "metrics", "arm", "over"}  # `a,b` needs no brackets
+REPLACES = {"updates": "epochs", "epochs": "updates", "keep_items": "train_fraction", "train_fraction": "keep_items"}
+
+
+def overridden(values: dict[str, Any], key: str, value: Any, given: Overrides) -> dict[str, Any]:
+    """`given` holds the earlier overrides, and gains this one."""
+    path = key.split(".")
+    grid = next((n + 1 for n, name in enumerate(path[:-1]) if name in ("tune", "sweep")), None)
+    if grid:
+        path[grid:] = [".".join(path[grid:])]  # the keys of a search or a sweep hold a dot themselves
+    parts = [name for name in ("image", "audio") if isinstance(values.get(name), dict)]
+    # `train.epochs` is short for that key in each section.
+    in_parts = path[0] in {*Part.model_fields, "features"} and path != ["arms"]
+    for full in [[part, *path] for part in parts] if in_parts else [path]:
+        values = _with(values, full, value, key)
+        if full == ["seeds"]:
+            values |= {part: _unrivalled(values[part], full) for part in parts}
+        elif len(full) == 3 and full[1] in ("train", "augment"):
+            section, own = _unrivalled(values[full[0]], full[1:]), given.setdefault(full[0], {})
+            own[".".join(full[1:])] = value
+            other = REPLACES.get(full[2])
+            if value is not None and other and f"train.{other}" not in own:
+                section = _set_aside(section, other)
+                if other != "epochs":
+                    own[f"train.{other}"] = Train.model_fields[other].default
+            values[full[0]] = _with_point(section, own)
+    return values
+
+
+def _set_aside(section: dict[str, Any], name: str) -> dict[str, Any]:
+    """Without a setting whose place another has taken. The step schedule still counts in epochs, so those stay."""
+    if name == "epochs" and section["train"].get("schedule") not in ("one_cycle", "noam"):
+        return _without(section, ["tune", "train.epochs"])
+    return _without(_unrivalled(section, ["train", name]), ["train", name])
+
+
+def _with_point(section: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """Only the points of a sweep that have the overrides' values will run. If it has none, it gains them."""
+    sweep = section.get("sweep")
+    if isinstance(sweep, dict):
+        more = {k: [*v, own[k]] for k, v in sweep.items() if k in own and isinstance(v, list) and own[k] not in v}
+        return section | {"sweep": sweep | more}
+    if isinstance(sweep, list) and sweep and all(isinstance(point, dict) for point in sweep):
+        wanted = {key: value for key, value in own.items() if key in sweep[-1]}
+        if not any(wanted.items() <= point.items() for point in sweep):
+            changed = {str({**point, **wanted, "tune": None}): point | wanted for point in sweep}
+            return section | {"sweep": [*sweep, *changed.values()]}
+    return section
+
+
+def _unrivalled(part: dict[str, Any], path: list[str]) -> dict[str, Any]:
+    """The section without the values that its models, arms and searches have for this setting."""
+    dotted = ".".join(path)
+
+    def cleared(member: Any) -> Any:
+        return _without(_without(member, path), ["tune", dotted])
+
+    part = _without(part, ["tune", dotted])
+    if isinstance(part.get("sweep"), list):
+        points = [_without(point, ["tune", dotted]) for point in part["sweep"]]
+        part = part | {"sweep": points}
+    for group in ("models", "arms"):
+        members = part.get(group)
+        if isinstance(members, dict):
+            part = part | {group: {name: cleared(member) for name, member in members.items()}}
+    return part
+
+
+def _with(values: Any, path: list[str], value: Any, key: str) -> dict[str, Any]:
+    """A copy, since YAML anchors share their values."""
+    values = {} if values is None else values
+    if not isinstance(values, dict):
+        raise InputError(f"--set {key}: the key before {path[0]!r} is a value, not a section")
+    return values | {path[0]: _with(values.get(path[0]), path[1:], value, key) if path[1:] else value}
+
+
+def _without(values: Any, path: list[str]) -> Any:
+    if not isinstance(values, dict) or path[0] not in values:
+        return values
+    rest = {name: value for name, value in values.items() if name != path[0]}
+    return rest | {path[0]: _without(values[path[0]], path[1:])} if path[1:] else rest
+
+
+# Reading a study file.
 
 
 def _key_and_value(override: str) -> tuple[str, Any]:

@@ -1,8 +1,11 @@
-"""What a study file may hold."""
+"""What a study file may hold, how its values are checked, and the points of its sweeps."""
 
-from typing import Annotated, Any, Literal, Self, get_args
+import difflib
+from collections.abc import Iterator
+from itertools import product
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from bertcap.config.settings import (
     AudioFeatures,
@@ -19,7 +22,53 @@ from bertcap.config.settings import (
     Train,
     Whole,
 )
-from bertcap.errors import listing
+from bertcap.errors import InputError, listing
+
+# Checking a study file's values, so that every problem is named by its dotted key.
+
+S = TypeVar("S", bound=Settings)
+
+
+def validated(kind: type[S], values: Any, where: str = "") -> S:
+    """As `kind(**values)`, with every problem named by its dotted key, and a suggestion for a mistyped one."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            key = ".".join(filter(None, [where, *map(str, problem["loc"])]))
+            message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
+            if problem["type"] == "extra_forbidden":
+                message = "unknown key" + _suggestion(key, kind, where)
+            elif problem["type"] == "model_type":
+                message = "should be a section of `key: value` lines"
+            elif isinstance(problem["input"], str | int | float) and problem["type"] != "value_error":
+                message += f", not {problem['input']!r:.60}"
+            problems.append(f"{key}: {message}" if key else message)
+        raise InputError("\n  ".join(problems)) from None
+
+
+def _keys(kind: type[BaseModel], prefix: str) -> Iterator[str]:
+    for name, field in kind.model_fields.items():
+        yield prefix + name
+        for inner in (field.annotation, *getattr(field.annotation, "__args__", ())):
+            if isinstance(inner, type) and issubclass(inner, BaseModel):
+                yield from _keys(inner, f"{prefix}{name}.")
+
+
+def _suggestion(key: str, kind: type[BaseModel], where: str) -> str:
+    parent, _, name = key.rpartition(".")
+    known = list(_keys(kind, f"{where}." if where else ""))
+    path = key.split(".")
+    if len(path) > 3 and path[1] in ("arms", "claims"):
+        known += _keys(ArmEntry if path[1] == "arms" else Claim, ".".join(path[:3]) + ".")
+    for close in difflib.get_close_matches(name.lower(), {k.rpartition(".")[2] for k in known}, n=1):
+        homes = [k for k in known if k.rpartition(".")[2] == close]
+        return f"; did you mean {next((k for k in homes if k.startswith(parent)), homes[0])}?"
+    return ""
+
+
+# What a study file may hold.
 
 
 def _distinct(seeds: tuple[int, ...]) -> tuple[int, ...]:
@@ -92,7 +141,8 @@ class Part(Settings):
     @model_validator(mode="after")
     def _claims_name_arms(self) -> Self:
         for name, claim in self.claims.items():
-            if unknown := [arm for arm in claim.arm + claim.over if arm not in self.arms]:
+            unknown = [arm for arm in claim.arm + claim.over if arm not in self.arms]
+            if unknown:
                 raise ValueError(f"claim {name} names {listing(unknown)}, but the arms are {listing(self.arms, 40)}")
         return self
 
@@ -148,6 +198,72 @@ class Study(Settings):
         if unknown or self.arms == ():
             raise ValueError(f"arms must be among {listing(names, 40)}, not {listing(unknown)}")
         for modality, foreign in (("image", AudioLayout), ("audio", ImageLayout)):
-            if (part := self.parts.get(modality)) and part.data.layout in get_args(foreign):
+            part = self.parts.get(modality)
+            if part and part.data.layout in get_args(foreign):
                 raise ValueError(f"{modality}.data: the layout {part.data.layout} does not hold {modality} data")
         return self
+
+
+# A sweep's points, and a study's claims repeated over them.
+
+
+class _Search(Settings):
+    tune: Grid
+
+
+def combinations(grid: dict[str, tuple[Any, ...]]) -> list[Point]:
+    """Every choice of one value per key. An empty grid has one, which sets nothing."""
+    return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+
+
+def sweep_points(part: Part, where: str) -> list[tuple[Point, dict[str, tuple[Any, ...]]]]:
+    """Each point, with the search that it has of its own. A sweep is a grid, or a list of points."""
+    if isinstance(part.sweep, dict):
+        empty = [key for key, values in part.sweep.items() if not isinstance(values, list) or not values]
+        if empty:
+            raise InputError(f"{where}.sweep.{empty[0]}: should be a list of values")
+        rows = combinations(part.sweep)
+    else:
+        rows = part.sweep or [{}]
+    points = [{key: value for key, value in row.items() if key != "tune"} for row in rows]
+    if any(point.keys() != points[0].keys() for point in points):
+        raise InputError(f"{where}.sweep: every point needs a value for the same keys; null is the default")
+    points = [{key: point[key] for key in points[0]} for point in points]
+    if len({at_point("", point) for point in points}) < len(points):
+        raise InputError(f"{where}.sweep: a point stands twice")
+    searches = [validated(_Search, {"tune": row.get("tune")}, f"{where}.sweep").tune for row in rows]
+    return list(zip(points, searches, strict=True))
+
+
+def at_point(name: str, point: Point) -> str:
+    """What an arm or a claim is called at one point of a sweep: `bert@2000`."""
+    values = ("all" if value is None else str(value) for value in point.values())
+    return f"{name}@{','.join(values)}" if point else name
+
+
+def chosen_points(at: Points | None, points: list[Point], where: str) -> list[Point]:
+    """Those of a sweep's points that `at` names."""
+    for wanted in at or ():
+        if not wanted or not any(wanted.items() <= point.items() for point in points):
+            known = f"its points are {listing(points)}" if points[0] else "the section has none"
+            raise InputError(f"{where}.at: {wanted} is no point of the sweep; {known}")
+    return [point for point in points if at is None or any(wanted.items() <= point.items() for wanted in at)]
+
+
+def resolve_claims(study: Study) -> dict[str, dict[str, Claim]]:
+    """By modality: each claim at every point where all its arms run."""
+    claims: dict[str, dict[str, Claim]] = {}
+    for modality, part in study.parts.items():
+        claims[modality], points = {}, [point for point, _ in sweep_points(part, modality)]
+        runs_at = {name: chosen_points(a.at, points, f"{modality}.arms.{name}") for name, a in part.arms.items()}
+        for name, claim in part.claims.items():
+            where = f"{modality}.claims.{name}"
+            shared = [point for point in points if all(point in runs_at[arm] for arm in claim.arm + claim.over)]
+            if not shared:
+                raise InputError(f"{where}: its arms run together at no point of the sweep")
+            tested = chosen_points(claim.at, shared, where)
+            for point in shared:
+                sides = {side: tuple(at_point(arm, point) for arm in getattr(claim, side)) for side in ("arm", "over")}
+                here = {"primary": claim.primary and point in tested, "at": (point,) if point else None}
+                claims[modality][at_point(name, point)] = claim.model_copy(update=sides | here)
+    return claims

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bertcap.data.markers import CLASSES, SEGMENTS
+from bertcap.data.sources import CLASSES, SEGMENTS
 from bertcap.errors import InputError, listing
 from bertcap.system.progress import Progress
-from bertcap.system.textfiles import read_text
+from bertcap.system.storage import read_text
 
 VIDEO_CHARACTERS = 11  # a longer id has had its start time added
 
@@ -47,7 +47,8 @@ def read_vggish(source: Path, ids: list[str]) -> Iterator[tuple[str, np.ndarray]
             for shard in _shards(source, {item[:2].lower() for item in ids}):
                 for example in _records(shard):
                     context, lists = (_named(_first(example, number)) for number in (1, 2))
-                    if (video := _first(context["video_id"], 1, 1).decode()) in wanted:
+                    video = _first(context["video_id"], 1, 1).decode()
+                    if video in wanted:
                         frames = [_first(frame, 1, 1) for frame in _fields(lists["audio_embedding"], 1)]
                         found[video] = np.frombuffer(b"".join(frames), np.uint8).reshape(len(frames), -1)
                 progress.show(f"{len(found):,} of {len(ids):,} clips")
@@ -81,7 +82,8 @@ def _records(shard: bytes) -> Iterator[bytes]:
     at = 0
     while at < len(shard):
         (length,) = struct.unpack_from("<Q", shard, at)
-        if (at := at + length + 16) > len(shard):
+        at = at + length + 16
+        if at > len(shard):
             raise EOFError("a shard is cut short")
         yield shard[at - length - 4 : at - 4]
 

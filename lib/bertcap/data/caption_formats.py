@@ -9,20 +9,26 @@ from typing import Any
 
 from bertcap.config.plain_yaml import parse_yaml
 from bertcap.config.settings import Columns
-from bertcap.data.columns import (
+from bertcap.data.files import files_under, is_media_name
+from bertcap.data.tables import (
     FILE_COLUMNS,
     ID_COLUMNS,
     SPLIT_NAMES,
+    UNNAMED,
+    Record,
     caption_columns,
+    column_name,
+    delimited_records,
+    first_cells,
+    first_row,
     holds_only_captions,
     is_header,
     no_header,
+    sheet_records,
 )
-from bertcap.data.files import files_under, is_media_name
-from bertcap.data.tables import UNNAMED, Record, column_name, delimited_records, first_cells, first_row, sheet_records
 from bertcap.errors import InputError
 from bertcap.system import limits
-from bertcap.system.textfiles import read_text
+from bertcap.system.storage import read_text
 
 FLICKR_LINE = re.compile(r"([^\t]+?)#\d+\t(.*)")
 KEYED_LINE = re.compile(r".*\t|\S*\d\S*[\s,;|:]|\S+\.[A-Za-z]\w{2,3}[\s,;|#]")  # it begins with an id or a file name
@@ -114,7 +120,8 @@ def _json_records(text: str, path: Path, given: Columns) -> list[Record]:
 
 def _parsed(text: str, path: Path, first_line: int) -> Any:
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(entry := dict(pairs)) < len(pairs):
+        entry = dict(pairs)
+        if len(entry) < len(pairs):
             key = Counter(key for key, _ in pairs).most_common(1)[0][0]
             line = first_line + text.count("\n", 0, max(0, text.rfind(json.dumps(key, ensure_ascii=False))))
             raise InputError(f"{path}, near line {line}: the key {key!r} stands twice; give it one list")
@@ -229,7 +236,9 @@ def _linked(tables: dict[str, list[dict[str, Any]]], path: Path, given: Columns)
     wanted = {*caption_columns(_names(notes[0]), given), *FLAGS}
     entries = []
     for number, note in enumerate(notes, 1):
-        if not (item := items.get(key := str(note[link]))):
+        key = str(note[link])
+        item = items.get(key)
+        if not item:
             raise InputError(f"{path}, annotation {number}: its {link} {key} is not among the file's {items_name}")
         about = {column_name(name): value for name, value in item.items()}
         entry = {given.id or "id": key, "file": next((about[name] for name in FILE_COLUMNS if name in about), key)}
@@ -245,7 +254,8 @@ def _link(notes: list[dict[str, Any]], items: list[dict[str, Any]], given: Colum
     most = -1
     for key in named or [key for key in notes[0] if column_name(key).endswith("id") and column_name(key) != "id"]:
         by_id = {str(item.get(key, item.get("id"))): item for item in items}
-        if (count := sum(str(note.get(key)) in by_id for note in notes)) > most:
+        count = sum(str(note.get(key)) in by_id for note in notes)
+        if count > most:
             best, most = (key, by_id), count
     return best
 

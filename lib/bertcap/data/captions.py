@@ -1,4 +1,4 @@
-"""Any supported caption file, as one row per caption."""
+"""Any supported caption file as one row per caption, and which item each name in it means."""
 
 import ast
 import glob
@@ -6,8 +6,10 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,50 @@ import pandas as pd
 
 from bertcap.config.settings import Columns, checked
 from bertcap.data.caption_formats import FLAGS, read_records
-from bertcap.data.columns import NAMING, SPLIT_NAMES, Chosen, choose_columns, holds_only_captions
-from bertcap.data.files import is_media_name
-from bertcap.data.tables import Record
+from bertcap.data.files import SUFFIXES, is_media_name
+from bertcap.data.tables import NAMING, SPLIT_NAMES, Chosen, Record, choose_columns, holds_only_captions
 from bertcap.errors import InputError
 from bertcap.system.limits import NAME_CHARACTERS, check_caption
+
+# Which item each name in a user's file means, where the file may name items by id or by file name.
+
+MEDIA = {suffix[1:] for suffixes in SUFFIXES.values() for suffix in suffixes}
+COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{12})")  # the number is the photo's id
+
+
+def _keys(names: Iterable[str], suffix: bool, folder: bool) -> list[str | None]:
+    """Each name, with or without these parts. Names that then look alike match nothing."""
+    keys = []
+    for name in names:
+        key = unicodedata.normalize("NFC", name if folder else name.rpartition("/")[2])
+        stem, dot, ending = key.rpartition(".")
+        if dot and not suffix and ending.lower() in MEDIA:
+            key = stem
+        coco = COCO_NAME.fullmatch(key)
+        keys.append(str(int(coco[1])) if coco else key)
+    counts = Counter(keys)
+    return [key if counts[key] == 1 else None for key in keys]
+
+
+def match_names(names: Collection[str], corpus: pd.DataFrame) -> dict[str, str]:
+    """{name: id}, for the distinct `names` that mean an item. The way of naming that finds most serves them all.
+
+    Folders are dropped on one side at most, so `dogs/1.jpg` never means `cats/1.jpg`.
+    """
+    items = corpus.drop_duplicates("id")
+    ids = items["id"].tolist()
+    best: dict[str, str] = {}
+    folders = (True, True), (False, True), (True, False)
+    for (ours, theirs), suffix, column in product(folders, (True, False), ("id", "file")):
+        known = dict(zip(_keys(items[column].tolist(), suffix, ours), ids, strict=True))
+        pairs = zip(names, _keys(names, suffix, theirs), strict=True)
+        best = max(best, {name: known[key] for name, key in pairs if key and key in known}, key=len)
+        if len(best) == min(len(names), len(ids)):
+            break
+    return best
+
+
+# Any supported caption file, as one row per caption.
 
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 LISTED = re.compile(rf"\[\s*(?:(?:{QUOTED})[\s,]*)*\]")  # as Python, NumPy and JSON write a list of texts
@@ -117,11 +158,13 @@ def _unpacked(value: Any) -> Any:
     """A list or an object that was written into a cell, as that list or object."""
     if isinstance(value, str) and (text := value.strip())[:1] + text[-1:] in ("[]", "{}"):
         with suppress(ValueError, RecursionError):
-            return parsed if isinstance(parsed := json.loads(text), dict) or _has_texts(parsed) else value
+            parsed = json.loads(text)
+            return parsed if isinstance(parsed, dict) or _has_texts(parsed) else value
         with suppress(ValueError, SyntaxError, RecursionError, TypeError, MemoryError):
             if LISTED.fullmatch(text):  # NumPy leaves the commas out, and Python would then join the texts
                 return list(map(ast.literal_eval, re.findall(QUOTED, text)))
-            return parsed if isinstance(parsed := ast.literal_eval(text), dict) or _has_texts(parsed) else value
+            parsed = ast.literal_eval(text)
+            return parsed if isinstance(parsed, dict) or _has_texts(parsed) else value
     return value
 
 
@@ -140,7 +183,8 @@ def _check_not_tokens(records: list[Record], chosen: Chosen, path: Path) -> None
 
 def captions_in(value: Any, where: str) -> Iterator[str]:
     """The captions in one cell, which may hold a text, an object with a text, or a list of those."""
-    for entry in value if isinstance(value := _unpacked(value), list) else [value]:
+    value = _unpacked(value)
+    for entry in value if isinstance(value, list) else [value]:
         if isinstance(entry, dict):  # such as one of Karpathy's sentences
             if not entry.keys() & {*TEXT_KEYS, "tokens"}:
                 raise InputError(f"{where}: a caption that is an object needs one of {', '.join(TEXT_KEYS)}")

@@ -26,7 +26,8 @@ def make_corpus(
         return compose_soundscapes(data, folder, output / "media"), output / "media"
     assert folder is not None
     corpus = read_layout(data, folder, modality, vectors)
-    if wordless := [item for item, text in zip(corpus["id"], corpus["caption"], strict=True) if not WORD.search(text)]:
+    wordless = [item for item, text in zip(corpus["id"], corpus["caption"], strict=True) if not WORD.search(text)]
+    if wordless:
         raise InputError(f"these items have a caption without a word: {listing(wordless)}")
     if data.items:
         orders = (seeded_order(item_ids(corpus, split), data.seed) for split in SPLITS)

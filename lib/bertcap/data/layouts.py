@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from bertcap.config.settings import SPLITS, Data
+from bertcap.data.audit import first_twins
 from bertcap.data.captions import caption_rows, read_captions
 from bertcap.data.files import Finder
-from bertcap.data.markers import MARKERS, find_in
+from bertcap.data.sources import MARKERS, find_in
 from bertcap.data.tables import delimited_records
-from bertcap.data.twins import first_twins
 from bertcap.errors import InputError, listing
 from bertcap.system.limits import check_caption
-from bertcap.system.textfiles import read_text
+from bertcap.system.storage import read_text
 
 AUDIOCAPS = ("audiocaps", "audiocaps_labels")
 # How people name AudioCaps clips. One scheme serves a whole split, since ids may themselves begin with Y.
@@ -131,7 +131,8 @@ def _audiocaps(folder: Path, split: str, finder: Finder) -> pd.DataFrame:
         found = [
             finder.find(f"{split}/{name}", exact_case=True) or finder.find(name, exact_case=True) for name in names
         ]
-        if (count := len({paths[0] for paths in found if paths})) > most:
+        count = len({paths[0] for paths in found if paths})
+        if count > most:
             best, most = [paths[0] if paths else name for paths, name in zip(found, names, strict=True)], count
     return table.assign(file=best)
 

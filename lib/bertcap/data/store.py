@@ -3,12 +3,16 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from bertcap.data.corpus import item_ids
 from bertcap.errors import InputError, listing
+from bertcap.system.arrayfiles import load_arrays, save_arrays
 from bertcap.system.storage import read_json, write_json
 
 VALUES, HALF_VALUES, INDEX = "features.f32", "features.f16", "features.json"
@@ -111,3 +115,32 @@ def pad_features(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     for row, array in zip(padded, arrays, strict=True):
         row[: len(array)] = array
     return padded, np.arange(lengths.max()) < lengths[:, None]
+
+
+# Standardising features by the mean and the deviation of each channel over the training split.
+
+SCALE = "scale.safetensors"  # beside the features, and beside each model that was trained on them
+
+
+@dataclass(frozen=True)
+class Scale:
+    mean: np.ndarray
+    deviation: np.ndarray
+
+    def __call__(self, vectors: np.ndarray) -> np.ndarray:
+        return (vectors - self.mean) / self.deviation
+
+
+def save_scale(store: FeatureStore, corpus: pd.DataFrame) -> None:
+    """The store keeps the vectors as they were made; they are scaled as they are read."""
+    ids = item_ids(corpus, "train")
+    rows = sum(len(store[item]) for item in ids)
+    mean = sum((store[item].sum(0, dtype=np.float64) for item in ids), np.zeros(store.width)) / rows
+    deviation = np.sqrt(sum((np.square(store[item] - mean).sum(0) for item in ids), np.zeros(store.width)) / rows)
+    deviation[deviation < 1e-6] = 1  # a channel that never varies in training is only shifted
+    save_arrays(store.folder / SCALE, "features", {"mean": mean.astype("f4"), "deviation": deviation.astype("f4")})
+
+
+def load_scale(folder: Path, about: dict) -> Scale | None:
+    """None unless the features that `about` describes are standardised."""
+    return Scale(**load_arrays(folder / SCALE, "features")[0]) if about.get("settings", {}).get("standardise") else None

@@ -7,12 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bertcap.metrics.bleu import bleu, bleu_statistics
-from bertcap.metrics.cider import Cider
 from bertcap.metrics.java import why_no_java
 from bertcap.metrics.meteor import meteor
-from bertcap.metrics.ngrams import Overlap, Tokens
-from bertcap.metrics.rouge import rouge_l
+from bertcap.metrics.ngrams import Cider, Overlap, Tokens, bleu, bleu_statistics, rouge_l
 from bertcap.metrics.spice import spice, why_no_spice
 
 PRIMARY = "CIDEr"  # what claims, searches and figures are about

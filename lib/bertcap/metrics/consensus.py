@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from bertcap.metrics.cider import SIGMA
-from bertcap.metrics.ngrams import ORDERS, Tokens
+from bertcap.metrics.ngrams import ORDERS, SIGMA, Tokens
 from bertcap.system.arrayfiles import load_arrays, save_arrays
 
 GRAMS = "grams.safetensors"  # beside the weights of a model that decodes by consensus
@@ -86,7 +85,8 @@ def agreement(captions: Sequence[Tokens], item: np.ndarray, drawn: np.ndarray, w
     for sentence, hashes in _grams(captions):
         # CIDEr's clipped product min(c, r)·r is a sum over an n-gram's first, second, ... occurrence. With a column
         # for each of those in each item, one sparse product compares all pairs.
-        order = np.argsort(key := _within(sentence, hashes))
+        key = _within(sentence, hashes)
+        order = np.argsort(key)
         _, first, counts = np.unique(key[order], return_index=True, return_counts=True)
         sentence, hashes, count = sentence[order], hashes[order], np.repeat(counts, counts)
         occurrence, weight = np.arange(len(order)) - np.repeat(first, counts), weights(hashes)
@@ -95,7 +95,8 @@ def agreement(captions: Sequence[Tokens], item: np.ndarray, drawn: np.ndarray, w
         unit, shape = weight / np.where(norms > 0, norms, 1)[sentence], (len(captions), len(distinct))
         as_candidate, as_reference = (sparse.csr_array((x, (sentence, column)), shape) for x in (unit, unit * count))
         pairs += as_candidate @ as_reference.T
-    (candidate, reference), similarity = (found := pairs.tocoo()).coords, found.data
+    found = pairs.tocoo()
+    (candidate, reference), similarity = found.coords, found.data
     penalty = np.exp(-((lengths[candidate] - lengths[reference]) ** 2) / (2 * SIGMA**2))
     times = np.maximum(drawn[reference] - (candidate == reference), 0)
     total = np.bincount(candidate, similarity * penalty * times, minlength=len(captions))

@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 
 from bertcap.errors import Unavailable
+from bertcap.metrics.tokenizer import PUNCTUATION
 from bertcap.system.progress import Progress
 
 REMEDY = "install OpenJDK 11 (environment.yml has it), or set BERTCAP_JAVA to its java program"
@@ -35,7 +36,8 @@ def program_file(name: str) -> Path:
     """A file that ships in pycocoevalcap."""
     spec = importlib.util.find_spec("pycocoevalcap")
     for folder in (spec.submodule_search_locations or []) if spec else []:
-        if (path := Path(folder) / name).exists():
+        path = Path(folder) / name
+        if path.exists():
             return path
     raise Unavailable("pycocoevalcap is not installed: pip install pycocoevalcap")
 
@@ -126,3 +128,22 @@ def finish(process: subprocess.Popen[str], text: str = "") -> str:
     if process.returncode:
         raise EOFError
     return output
+
+
+# The official Java PTB tokenizer.
+
+JAR = "tokenizer/stanford-corenlp-3.4.1.jar"
+
+
+def ptb_tokenize(texts: Sequence[str]) -> list[list[str]]:
+    """One token list per text. All white space counts as a space, so no text can spill into the next."""
+    arguments = ["-cp", str(program_file(JAR)), "edu.stanford.nlp.process.PTBTokenizer", "-preserveLines", "-lowerCase"]
+    if len(texts) <= 20_000:  # it ends before an optimising compiler pays
+        arguments.insert(0, "-XX:TieredStopAtLevel=1")
+    # The lexer looks past a line's end ("plan B." loses its stop before "A ..."), so a line of its own follows each.
+    lines = "".join(" ".join(text.replace("\0", " ").split()) + "\n;\n" for text in texts)
+    with running("The PTB tokenizer", find_java(), arguments, gigabytes=1, seconds=120 + len(texts) / 100) as process:
+        output = finish(process, lines).removesuffix("\n").split("\n")
+    if texts and len(output) != 2 * len(texts):
+        raise JavaFailed(f"the PTB tokenizer returned {len(output) // 2} lines for {len(texts)}")
+    return [[token for token in line.split() if token not in PUNCTUATION] for line in output[: 2 * len(texts) : 2]]

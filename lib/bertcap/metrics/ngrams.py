@@ -1,4 +1,4 @@
-"""Reference n-grams, counted once and held in sorted arrays, and their overlap with candidates."""
+"""BLEU, CIDEr-D and ROUGE-L. Reference n-grams are counted once, and held in sorted arrays."""
 
 from array import array
 from collections import defaultdict
@@ -104,3 +104,89 @@ def _count(words: np.ndarray, lengths: np.ndarray) -> Iterator[tuple[np.ndarray,
         grams, number = np.unique(number[fits] << WORD_BITS | words[start + n], return_inverse=True)
         entries, count = np.unique(sentence[start] << 32 | number, return_counts=True)
         yield grams, entries >> 32, entries & 0xFFFFFFFF, count
+
+
+# BLEU-1 to 4 (Papineni et al. 2002), with the COCO scorer's smoothing and closest reference length.
+
+
+def bleu_statistics(references: References, overlaps: list[Overlap], lengths: np.ndarray) -> np.ndarray:
+    """Per item: its length, the closest reference length, 4 clipped matches and 4 n-gram counts."""
+    first = references.first[: len(lengths) + 1]
+    item, sentence = ranges(first[:-1], first[1:])
+    theirs = references.lengths[sentence]
+    # The smallest distance wins, and the shorter reference a tie.
+    closest = np.minimum.reduceat(np.abs(theirs - lengths[item]) << 32 | theirs, first[:-1]) & 0xFFFFFFFF
+    columns = [lengths, closest]
+    for order, overlap in zip(references.orders, overlaps, strict=True):
+        most = np.zeros(len(overlap.count), dtype=order.count.dtype)
+        np.maximum.at(most, overlap.ours, order.count[overlap.theirs])
+        columns.append(np.bincount(overlap.candidate, np.minimum(overlap.count, most), minlength=len(lengths)))
+    possible = [np.maximum(lengths - n, 0) for n in range(ORDERS)]
+    return np.column_stack(columns + possible)
+
+
+def bleu(statistics: np.ndarray) -> np.ndarray:
+    """BLEU-1 to 4 along the last axis, from one row of statistics or from many."""
+    length, closest, matches, possible = np.split(statistics, [1, 2, 2 + ORDERS], axis=-1)
+    precisions = (matches + 1e-15) / (possible + 1e-9)  # the COCO scorer's constants
+    ratio = (length + 1e-15) / (closest + 1e-9)
+    brevity = np.exp(np.minimum(0, 1 - 1 / ratio))
+    return brevity * precisions.cumprod(axis=-1) ** (1 / np.arange(1, ORDERS + 1))
+
+
+# CIDEr-D (Vedantam et al. 2015), which the COCO scorer and both papers call CIDEr.
+
+SIGMA = 6.0  # of the length penalty, in words
+
+
+class Cider:
+    """Weights and norms of the references, computed once. Each item's references are one document."""
+
+    def __init__(self, references: References) -> None:
+        self.references = references
+        self.weights, self.norms = [], []
+        for order in references.orders:
+            # The extra last weight is that of n-gram −1, which no reference has.
+            weight = np.log(len(references)) - np.log(np.append(order.documents, 1))
+            values = order.count * weight[order.key % max(len(order.grams), 1)]
+            self.weights.append(weight)
+            self.norms.append(np.sqrt(np.bincount(order.sentence, values**2, minlength=len(references.lengths))))
+
+    def __call__(self, overlaps: list[Overlap], lengths: np.ndarray, items: np.ndarray) -> np.ndarray:
+        total = np.zeros(len(items))
+        for order, overlap, weights, norms in zip(
+            self.references.orders, overlaps, self.weights, self.norms, strict=True
+        ):
+            weight = weights[overlap.gram]
+            own_norms = np.sqrt(np.bincount(overlap.candidate, (overlap.count * weight) ** 2, minlength=len(items)))
+            candidate, sentence = overlap.candidate[overlap.ours], order.sentence[overlap.theirs]
+            theirs = order.count[overlap.theirs]
+            product = np.minimum(overlap.count[overlap.ours], theirs) * theirs * weight[overlap.ours] ** 2
+            scale = own_norms[candidate] * norms[sentence]
+            penalty = np.exp(-((lengths[candidate] - self.references.lengths[sentence]) ** 2) / (2 * SIGMA**2))
+            total += np.bincount(candidate, penalty * product / np.where(scale > 0, scale, 1), minlength=len(items))
+        return 10 * total / ORDERS / (self.references.first[items + 1] - self.references.first[items])
+
+
+# ROUGE-L (Lin 2004) as the COCO scorer has it: the best precision and the best recall over the references.
+
+BETA = 1.2
+
+
+def rouge_l(candidate: Tokens, references: Sequence[Tokens]) -> float:
+    # The longest common subsequence, bit-parallel (Hyyrö 2004): one bit per word of the candidate.
+    places: dict[str, int] = {}
+    for place, word in enumerate(candidate):
+        places[word] = places.get(word, 0) | 1 << place
+    ones, longest, recall = (1 << len(candidate)) - 1, 0, 0.0
+    for reference in references:
+        row = ones
+        for bits in filter(None, map(places.get, reference)):
+            matched = row & bits
+            row = (row + matched) | (row - matched)
+        common = len(candidate) - (row & ones).bit_count()
+        longest, recall = max(longest, common), max(recall, common / len(reference))
+    if not longest:
+        return 0.0
+    precision = longest / len(candidate)
+    return (1 + BETA**2) * precision * recall / (recall + BETA**2 * precision)

@@ -12,14 +12,29 @@ import pandas as pd
 
 from bertcap.errors import InputError, listing
 from bertcap.metrics.catalogue import METRICS, WITHOUT_JAVA, Result, Scoring, unavailable_metrics
-from bertcap.metrics.cider import Cider
-from bertcap.metrics.java import why_no_java
-from bertcap.metrics.ngrams import References
-from bertcap.metrics.ptb import ptb_tokenize
-from bertcap.metrics.style import describe
+from bertcap.metrics.java import ptb_tokenize, why_no_java
+from bertcap.metrics.ngrams import Cider, References, Tokens
 from bertcap.metrics.tokenizer import tokenize
 from bertcap.system.limits import check_caption
 from bertcap.system.storage import digest
+
+# What the captions are like, apart from how they score.
+
+# A caption that stops on one of these was cut off: "a man standing next to a".
+BAD_ENDINGS = frozenset(
+    "a an the and or of with in on at to for from by into his her its their is are while as then".split()
+)
+STYLE_MEASURES = ("length", "distinct captions %", "vocabulary used", "bad endings %")
+
+
+def describe(captions: Sequence[Tokens]) -> dict[str, float]:
+    values = [
+        sum(map(len, captions)) / len(captions),
+        100 * len(set(map(tuple, captions))) / len(captions),
+        len({word for tokens in captions for word in tokens}),
+        100 * sum(bool(tokens) and tokens[-1] in BAD_ENDINGS for tokens in captions) / len(captions),
+    ]
+    return dict(zip(STYLE_MEASURES, values, strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +88,8 @@ class Scorer:
         tokens = iter(self._tokenize([text for texts in groups for text in texts]))
         tokenised = [list(islice(tokens, len(texts))) for texts in groups]
         self.references = tokenised[: len(self.ids)]
-        if empty := [item for item, group in zip(self.ids, self.references, strict=True) if not (group and all(group))]:
+        empty = [item for item, group in zip(self.ids, self.references, strict=True) if not (group and all(group))]
+        if empty:
             raise InputError(f"these items have no reference, or one without a word: {listing(empty)}")
         if len(tokenised) < 2 and {"CIDEr", "SPIDEr"} & set(self.metrics):
             raise InputError(
@@ -117,7 +133,8 @@ class Scorer:
             "candidate": [i for i in self.ids if i not in candidates],
             "references": [i for i in candidates if i not in known],
         }
-        if problems := [f"no {side} for {listing(ids)}" for side, ids in sides.items() if ids]:
+        problems = [f"no {side} for {listing(ids)}" for side, ids in sides.items() if ids]
+        if problems:
             raise InputError(f"the ids differ between the two sides: {'; '.join(problems)}")
         return [check_caption(candidates[item], f"the candidate for {item!r}") for item in self.ids]
 

@@ -76,7 +76,8 @@ class Pass:
     def cross_attention(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor, p: float, probe: Probe) -> Tensor:
         """Packed queries against their item's (B, levels·h, N, d) keys: (n, levels·width)."""
         q = split_heads(self.slots.spread(q).flatten(1, 2), self.heads)
-        if (levels := k.shape[1] // self.heads) > 1:
+        levels = k.shape[1] // self.heads
+        if levels > 1:
             q = torch.cat([q] * levels, 1)  # whose gradient is quicker than that of `repeat`
         return self.slots.pack(attend(q, k, v, mask[:, None, None], p, probe).unflatten(1, self.slots.shape[1:]))
 

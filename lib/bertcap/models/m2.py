@@ -100,7 +100,8 @@ class M2Transformer(TransformerCaptioner):
     def encode(self, features: Tensor, mask: Tensor) -> Memory:
         x, outputs = self.regions(features), []
         for layer in self.encoder:
-            outputs.append(x := layer(x, mask))
+            x = layer(x, mask)
+            outputs.append(x)
         levels = torch.stack(outputs, 2)  # (B, N, levels, width)
         maps = [layer.get_submodule(name) for layer in self.decoder for name in ("cross.k", "cross.v")]
         return [

@@ -78,7 +78,8 @@ def beam_search(
         done = done | now_done
         if (step + 1) % stride(device):
             continue
-        if not (left := int((~done).sum())):
+        left = int((~done).sum())
+        if not left:
             break
         if 4 * left <= 3 * len(done):  # worth copying the caches to drop the other items
             live = done.byte().argsort(stable=True)[:left]

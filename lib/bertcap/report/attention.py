@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from bertcap.config.settings import AudioFeatures
 from bertcap.data.media import SAMPLE_RATE, read_image
 from bertcap.features.sounds import clip_log_mel
-from bertcap.models.logmel import SHRINK
+from bertcap.models.cnn10 import SHRINK
 from bertcap.report import style
-from bertcap.trained.captioner import TrainedCaptioner
+from bertcap.training.captioner import TrainedCaptioner
 
 
 def attention_figure(captioner: TrainedCaptioner, path: Path) -> Figure:

@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from bertcap.analysis.labels import BLACK, BLUE, GREEN, GREY, ORANGE, VERMILION
-from bertcap.data.drawings import draw_scene
+from bertcap.analysis.results import BLACK, BLUE, GREEN, GREY, ORANGE, VERMILION
+from bertcap.data.scenes import draw_scene
 from bertcap.report import style
 
 
@@ -35,7 +35,8 @@ def heat_maps(maps: Mapping[str, ArrayLike], rows: Sequence[str], columns: Seque
     """Attention weights. Each row adds up to 1."""
     figure = style.new_figure(len(maps) * (1.4 + 0.55 * len(columns)), 1.2 + 0.4 * len(rows))
     for axes, (title, given) in zip(figure.subplots(1, len(maps), squeeze=False)[0], maps.items(), strict=True):
-        axes.imshow(weights := np.asarray(given), cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        weights = np.asarray(given)
+        axes.imshow(weights, cmap="Blues", vmin=0, vmax=1, aspect="auto")
         for (row, column), weight in np.ndenumerate(weights):
             axes.text(column, row, f"{weight:.2f}", ha="center", va="center", color="w" if weight > 0.6 else "k")
         axes.set_xticks(range(len(columns)), columns, rotation=30, ha="right")

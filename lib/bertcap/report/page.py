@@ -6,7 +6,7 @@ from typing import Any
 import nbformat
 from nbconvert import HTMLExporter, TemplateExporter
 
-from bertcap.system.textfiles import markdown_text
+from bertcap.system.storage import markdown_text
 
 TEMPLATES = Path(__file__).parent
 

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from bertcap.analysis.labels import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, SPARE, VERMILION
+from bertcap.analysis.results import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, SPARE, VERMILION
 from bertcap.data.media import read_image
 from bertcap.errors import InputError
 from bertcap.metrics.catalogue import PRIMARY

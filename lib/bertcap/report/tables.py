@@ -14,8 +14,7 @@ import pandas as pd
 from bertcap.config.locations import HOME, slug
 from bertcap.data.export import spreadsheet_csv
 from bertcap.metrics.catalogue import METRICS, PRIMARY
-from bertcap.system.storage import write_text
-from bertcap.system.textfiles import markdown_text
+from bertcap.system.storage import markdown_text, write_text
 
 PAPERS = {
     "image": "Atliha and Šešok 2020 (COCO, Karpathy test split; single runs)",

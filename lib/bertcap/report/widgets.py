@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
+import numpy as np
+import soundfile
 
 from bertcap.analysis.frames import load_study
 from bertcap.analysis.results import Results
@@ -16,15 +18,55 @@ from bertcap.augmentation.edits import words_of
 from bertcap.config.locations import example_places
 from bertcap.config.settings import Augment, checked
 from bertcap.data.corpus import item_files, item_ids, load_corpus
-from bertcap.data.english import FUNCTION_WORDS
 from bertcap.data.files import SUFFIXES, UNREAD
-from bertcap.data.media import read_samples
-from bertcap.data.samples import sample_file, samples
+from bertcap.data.media import SAMPLE_RATE, read_samples
 from bertcap.errors import InputError, Unavailable
+from bertcap.metrics.tokenizer import FUNCTION_WORDS
 from bertcap.report.attention import attention_figure
-from bertcap.report.media import gallery, highlighted, side_by_side
-from bertcap.report.style import png
-from bertcap.trained.captioner import TrainedCaptioner, load_captioner
+from bertcap.report.style import gallery, highlighted, png, side_by_side
+from bertcap.system.download import fetch
+from bertcap.system.storage import cache_folder, replacing
+from bertcap.training.captioner import TrainedCaptioner, load_captioner
+
+# A few real photos and recordings for the tour. Their owners' terms keep them out of bertcap, so they are fetched.
+
+COCO = "http://images.cocodataset.org/val2014/COCO_val2014_{:012}.jpg"
+ESC50 = "https://raw.githubusercontent.com/karolpiczak/ESC-50/master/audio/{}.wav"
+SAMPLES = {  # none was in a shipped captioner's training split
+    "image": {f"COCO photo {number}": COCO.format(number) for number in (6460, 3553, 1490, 42)},
+    "audio": {
+        "a dog, from ESC-10": ESC50.format("5-203128-A-0"),
+        "a rooster, from ESC-10": ESC50.format("5-194930-A-1"),
+        "a baby, from ESC-10": ESC50.format("5-151085-A-20"),
+        "a chainsaw, from ESC-10": ESC50.format("5-170338-A-41"),
+    },
+}
+
+
+def samples(modality: str) -> dict[str, Path | str]:
+    """By name: a file, or the address of one. The first needs no network."""
+    if modality == "image":
+        import matplotlib  # which brings a photo that is in the public domain
+
+        portrait = Path(matplotlib.get_data_path(), "sample_data/grace_hopper.jpg")
+        return {"Grace Hopper (US Navy)": portrait, **SAMPLES[modality]}
+    made = cache_folder() / "samples/ticking.wav"
+    if not made.exists():
+        with replacing(made) as temporary:
+            soundfile.write(temporary, _ticking(), SAMPLE_RATE)
+    return {"a synthesised clock": made, **SAMPLES[modality]}
+
+
+def _ticking() -> np.ndarray:
+    """Two short, ringing clicks a second, over a faint hiss."""
+    time, rng = np.arange(5 * SAMPLE_RATE) / SAMPLE_RATE, np.random.default_rng(0)
+    click = np.exp(-120 * (time % 0.5)) * (np.sin(2 * np.pi * 3000 * time) + rng.normal(0, 0.5, len(time)))
+    return 0.3 * click + rng.normal(0, 0.002, len(time))
+
+
+def sample_file(source: Path | str) -> Path:
+    return source if isinstance(source, Path) else fetch(source, cache_folder() / "samples" / source.rpartition("/")[2])
+
 
 RULES = {
     "the library's: a fixed count, never the same word": {"selection": "count", "draw": "top_k"},
@@ -77,7 +119,8 @@ def augmenter(model: str = "distilbert-base-uncased") -> Any:
 
     def render() -> str:
         settings = checked(Augment, method=method.value, p=p.value, d=d.value, model=model, **RULES[rule.value])
-        if not (words := [word.text.lower() for word in words_of(sentence.value)[0]]):
+        words = [word.text.lower() for word in words_of(sentence.value)[0]]
+        if not words:
             raise InputError("There is no word here to replace. Type an English sentence, and press Enter.")
         (copies,) = make_copies([sentence.value], settings, seed.value)
         rows = [
@@ -137,7 +180,8 @@ def _captioning(runs: dict[str, TrainedCaptioner], files: Mapping[str, Path | st
 
     def uploaded(_change: Any) -> None:
         for file in upload.value:
-            end = suffix if (suffix := Path(file["name"]).suffix.lower()) in UNREAD else ""
+            suffix = Path(file["name"]).suffix.lower()
+            end = suffix if suffix in UNREAD else ""
             path = Path(uploads.name, f"upload-{len(item.options)}{end}")  # the browser's name is only ever a label
             path.write_bytes(file["content"])
             offer(file["name"], path)
@@ -168,7 +212,8 @@ def _captioning(runs: dict[str, TrainedCaptioner], files: Mapping[str, Path | st
 
 
 def _unheard(run: TrainedCaptioner, path: Path) -> str:
-    if not (heard := run.features["settings"].get("seconds")):
+    heard = run.features["settings"].get("seconds")
+    if not heard:
         return ""
     waveform, rate = read_samples(path)
     if len(waveform) / rate <= heard + 0.5:

@@ -19,8 +19,7 @@ from bertcap.data.layouts import seeded_order
 from bertcap.metrics.catalogue import METRICS
 from bertcap.report import style
 from bertcap.report.tables import PAPERS, Table, published_rows, score_rows
-from bertcap.system.storage import read_json, write_text
-from bertcap.system.textfiles import markdown_text
+from bertcap.system.storage import markdown_text, read_json, write_text
 
 SCORES_NOTE = "Test scores × 100 of each run's best model on validation: the mean over seeds (standard deviation)."
 

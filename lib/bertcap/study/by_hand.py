@@ -12,11 +12,11 @@ from bertcap.config.locations import HOME, examples_file, find_notebook
 from bertcap.config.models import model_name, size_from
 from bertcap.config.settings import Augment, Data
 from bertcap.data.corpus import load_corpus
-from bertcap.data.withheld import human_markers, withhold
+from bertcap.data.export import human_markers, withhold
 from bertcap.errors import InputError
 from bertcap.study.written import publish_files, put
 from bertcap.system.storage import RUN_SCORES, as_gzip, as_json, digest, read_json, write_json
-from bertcap.trained.runs import stage_folder
+from bertcap.training.finished import stage_folder
 
 NAME, NOTE = "by_hand", "by_hand.json"
 NOTEBOOKS = {"prepare": "01", "augment": "02", "train": "03", "evaluate": "05"}

@@ -12,10 +12,9 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from bertcap.study.graph import Finished
+from bertcap.study.execution import Finished, Outcome
+from bertcap.study.records import PROGRESS
 from bertcap.study.stage import KINDS, Stage
-from bertcap.study.stage_records import PROGRESS
-from bertcap.study.stages import Outcome
 
 LOG_SECONDS = 30  # between progress lines where the output is a file
 
@@ -50,7 +49,8 @@ class Screen:
             if own := [stage for stage in stages if stage.kind == kind]:
                 why = Counter(reasons[stage] for stage in own if stage in reasons)
                 counts = [f"{count} to run ({reason})" for reason, count in why.items()]
-                counts += [f"{kept} up to date"] if (kept := len(own) - why.total()) else []
+                kept = len(own) - why.total()
+                counts += [f"{kept} up to date"] if kept else []
                 self.say(f"  {kind:<9} {', '.join(counts)}")
                 for stage in own if every else []:
                     self.say(f"      {stage.title}: {reasons.get(stage, 'up to date')}", "dim")
@@ -67,7 +67,8 @@ class Screen:
             found = []
             for stage in list(waiting):
                 with suppress(OSError, ValueError):
-                    if (path := stage.partial / PROGRESS).stat().st_mtime >= since:
+                    path = stage.partial / PROGRESS
+                    if path.stat().st_mtime >= since:
                         found.append(f"  ...     {stage}: {path.read_text(encoding='utf-8')}")
             return found
 

@@ -8,12 +8,10 @@ import pandas as pd
 from bertcap.augmentation.table import augment_corpus
 from bertcap.config.settings import Augment, Train
 from bertcap.data.audioset import read_labels
-from bertcap.data.audit import Audit, without_leaks
+from bertcap.data.audit import Audit, content_hashes, first_twins, without_leaks
 from bertcap.data.corpus import make_corpus
 from bertcap.data.files import files_under
-from bertcap.data.seen import refuse_seen
-from bertcap.data.subsets import Subset
-from bertcap.data.twins import content_hashes, first_twins
+from bertcap.data.subsets import Subset, refuse_seen
 from bertcap.data.vectors import is_audioset_archive, read_vectors
 from bertcap.errors import InputError, listing
 from bertcap.study.plan import Plan
@@ -57,7 +55,8 @@ def _notes(plan: Plan, prepared: Stage, todo: list[Stage]) -> Iterator[str]:
         yield reading.removesuffix(".")
     corpus = audit.usable(listed).assign(content="")
     yield from check_test_items(plan, modality, int(audit.counts["found"]["test"]))
-    if len(lost := audit.problems["file"]):
+    lost = audit.problems["file"]
+    if len(lost):
         yield f"{len(lost):,} items would be left out as missing or duplicate, such as {listing(lost[:3])}"
     if any(_earlier_run(stage) for stage in todo):
         contents = content_hashes(corpus[corpus["split"] != "train"], folder, vectors)
@@ -65,7 +64,8 @@ def _notes(plan: Plan, prepared: Stage, todo: list[Stage]) -> Iterator[str]:
     tried = set()
     for stage in todo:
         try:
-            if (asks := _what_it_asks(stage)) not in tried:
+            asks = _what_it_asks(stage)
+            if asks not in tried:
                 tried.add(asks)
                 _try(stage, corpus)
         except InputError as error:
@@ -75,7 +75,8 @@ def _notes(plan: Plan, prepared: Stage, todo: list[Stage]) -> Iterator[str]:
 def _earlier_run(stage: Stage) -> tuple[str, str] | None:
     """The setting that names a run whose weights the stage takes, and that run's folder."""
     for setting, group, key in (("train.init", "settings", "init"), ("features.trunk", "features", "trunk")):
-        if (folder := stage.local.get(group, {}).get(key)) and Path(folder, "captioner.json").exists():
+        folder = stage.local.get(group, {}).get(key)
+        if folder and Path(folder, "captioner.json").exists():
             return setting, folder
     return None
 

@@ -9,12 +9,19 @@ from typing import Any
 from bertcap.config.arms import Arm
 from bertcap.config.keys import DESCRIPTIVE, PATHS, keyed
 from bertcap.config.locations import PACKAGE, SHIPPED, find_notebook, slug
-from bertcap.config.schema import Study
+from bertcap.config.schema import Study, resolve_claims
 from bertcap.config.settings import ImageFeatures, Settings
-from bertcap.config.sweeps import resolve_claims
 from bertcap.data.files import SUFFIXES
-from bertcap.data.markers import CLASSES, SEGMENTS, data_folder, region_source, table_patterns, vector_source
-from bertcap.data.sources import SOURCES, Source
+from bertcap.data.sources import (
+    CLASSES,
+    SEGMENTS,
+    SOURCES,
+    Source,
+    data_folder,
+    region_source,
+    table_patterns,
+    vector_source,
+)
 from bertcap.errors import InputError
 from bertcap.study.stage import KINDS, Stage
 from bertcap.system.storage import RUN_SCORES, TRIAL_SCORES, TRUNK
@@ -164,7 +171,7 @@ class Plan:
 
     def _trained(self, stage: Stage, key: str, run: Path) -> Path:
         """The folder of the weights of a run that `stage` starts from."""
-        from bertcap.trained.runs import stage_folder  # which brings pandas
+        from bertcap.training.finished import stage_folder  # which brings pandas
 
         try:
             run = stage_folder(run, "train").resolve()

@@ -5,19 +5,26 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from bertcap.augmentation.thesaurus import read_thesaurus
+from bertcap.augmentation.synonyms import read_thesaurus
+from bertcap.config.arms import check_same_sizes
 from bertcap.config.models import SIZES, BertSize
-from bertcap.config.warm_starts import check_same_sizes
 from bertcap.errors import InputError, Unreachable, listing
-from bertcap.features.panns import NAME, panns_file
 from bertcap.metrics.catalogue import METRICS, SPICE, unavailable_metrics
-from bertcap.metrics.corenlp import local_jars
 from bertcap.metrics.java import why_no_java
-from bertcap.study.disk import media_files
+from bertcap.metrics.spice import local_jars
+from bertcap.study.estimate import media_files
 from bertcap.study.machine import has_driver, why_no_gpu
 from bertcap.study.plan import Plan
 from bertcap.study.stage import Model, Stage, models_needed
-from bertcap.system.hub import check_masked_lm, check_reachable, decoder_config, folder_identity, model_folder
+from bertcap.system.hub import (
+    NAME,
+    check_masked_lm,
+    check_reachable,
+    decoder_config,
+    folder_identity,
+    model_folder,
+    panns_file,
+)
 from bertcap.system.limits import FEWEST_SEEDS
 from bertcap.system.storage import read_json
 
@@ -39,7 +46,8 @@ def check_scoring(plan: Plan, *, fetch: bool) -> list[str]:
         plan.problems.append(f"the study selects on {metric}, but {absent[metric]}; or use --set train.select_on=CIDEr")
     notes = []
     for reason in dict.fromkeys(absent.values()):
-        if metrics := [metric for metric in absent if metric in asked and absent[metric] == reason]:
+        metrics = [metric for metric in absent if metric in asked and absent[metric] == reason]
+        if metrics:
             notes.append(f"{', '.join(metrics)} will be n/a: {reason}")
     if any(METRICS[name].program is SPICE for name in asked - absent.keys()) and not local_jars():
         notes.append("SPICE needs Stanford CoreNLP 3.6.0 (385 MB), which will be downloaded")
@@ -74,7 +82,7 @@ def check_device(plan: Plan) -> list[str]:
 
 def check_test_items(plan: Plan, modality: str, items: int) -> list[str]:
     """A note, if so few test items would leave a claim open even with every planned seed."""
-    from bertcap.analysis.planning import usual_resolution  # which brings pandas
+    from bertcap.analysis.claims import usual_resolution  # which brings pandas
 
     seeds = {arm.name: len(arm.seeds) for arm in plan.arms if arm.modality == modality}
     claims = {n: c for n, c in plan.claims[modality].items() if c.primary and seeds.keys() >= {*c.arm, *c.over}}
@@ -129,7 +137,8 @@ def check_needs(plan: Plan, todo: list[Stage], *, fetch: bool) -> list[str]:
             notes.append(f"the optional arm {run.arm.name} will not run: {run.not_run}")
     todo = [stage for stage in plan.stages() if stage in todo]
     for stage in todo:
-        if lacking := [reason for model in models_needed(stage) if (reason := missing[model])]:
+        lacking = [reason for model in models_needed(stage) if (reason := missing[model])]
+        if lacking:
             plan.problems += lacking
             continue
         try:
@@ -155,7 +164,8 @@ def _check_files(stage: Stage, fetch: bool) -> list[str]:
     if stage.kind == "train" and given["size"]["architecture"] == "bert":
         decoder = BertSize(**given["size"])
         decoder_config(decoder.source, decoder.demanded)
-    if (start := stage.local.get("settings", {}).get("init")) and Path(start, "captioner.json").exists():
+    start = stage.local.get("settings", {}).get("init")
+    if start and Path(start, "captioner.json").exists():
         size = SIZES[given["size"]["architecture"]](**given["size"])
         check_same_sizes(read_json(Path(start, "captioner.json"), "captioner")["size"], size)
     if stage.kind != "prepare":
@@ -163,10 +173,13 @@ def _check_files(stage: Stage, fetch: bool) -> list[str]:
     notes = []
     if given["features"].get("regions") and not stage.places["regions"]:
         notes.append(f"no bottom-up region features were found, so they come from {given['features']['backbone']}")
-    if (weights := given["features"].get("weights")) and not panns_file(weights, download=fetch).exists():
+    weights = given["features"].get("weights")
+    if weights and not panns_file(weights, download=fetch).exists():
         notes.append(f"{NAME} will be downloaded from Zenodo")
-    if (folder := stage.places["data_folder"]) and not (stage.places["regions"] or given["features"]["vectors"]):
-        if not (count := media_files(stage)):
+    folder = stage.places["data_folder"]
+    if folder and not (stage.places["regions"] or given["features"]["vectors"]):
+        count = media_files(stage)
+        if not count:
             raise InputError(f"{folder} holds no {given['modality']} files (docs/data.md)")
         notes.append(f"{folder} holds {count:,} {given['modality']} files")
     return notes

@@ -16,24 +16,31 @@ from bertcap.data.files import RESULTS_MARK
 from bertcap.errors import InputError
 from bertcap.study.code_hashes import forget_code
 from bertcap.study.console import Screen, duration
-from bertcap.study.description import restate
-from bertcap.study.front_page import LEFT_OUT, update_front_page
-from bertcap.study.graph import run_graph
+from bertcap.study.execution import Options, Outcome, run_graph
 from bertcap.study.machine import cpu_precision, default_jobs, device_name
 from bertcap.study.plan import Plan, PlannedRun
 from bertcap.study.preflight import check_needs
-from bertcap.study.publish import lesson_stages, publish_report, publish_runs, report_stage, withhold_recorded
-from bertcap.study.published_runs import keep_recorded
-from bertcap.study.redaction import shareable
-from bertcap.study.request import Request
-from bertcap.study.revisions import earlier_revisions
-from bertcap.study.safeguards import check_folder, would_change_published, would_replace
+from bertcap.study.publish import (
+    lesson_stages,
+    publish_report,
+    publish_runs,
+    report_stage,
+    restate,
+    shareable,
+    withhold_recorded,
+)
+from bertcap.study.recorded import (
+    check_folder,
+    choose_settings,
+    earlier_revisions,
+    keep_recorded,
+    would_change_published,
+    would_replace,
+)
+from bertcap.study.records import NOTEBOOK
 from bertcap.study.stage import KINDS, Stage
-from bertcap.study.stage_records import NOTEBOOK
-from bertcap.study.stages import Options, Outcome
-from bertcap.study.survey import check_stages, out_of_date, survey
-from bertcap.study.tuning import choose_settings
-from bertcap.study.written import put
+from bertcap.study.survey import Request, check_stages, out_of_date, survey
+from bertcap.study.written import LEFT_OUT, put, update_front_page
 
 WAIT_SECONDS = 5  # for a run that is just ending
 
@@ -209,7 +216,8 @@ def _run(
                 publish(stage, waiting)
 
         outcomes = run_graph(todo, kept, options, finished)
-    if failed := [f"{stage}: {outcome.message}" for stage, outcome in outcomes.items() if outcome.state == "failed"]:
+    failed = [f"{stage}: {outcome.message}" for stage, outcome in outcomes.items() if outcome.state == "failed"]
+    if failed:
         more = f"\n{len(failed) - 1} more failed." if failed[1:] else ""
         raise StagesFailed(f"{failed[0]}{more}\nWhat finished is kept, and the same command goes on from there.")
 
@@ -256,5 +264,6 @@ def _locked(home: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            if forks := sys.modules.get("bertcap.study.forks"):  # only a study that ran something has imported it
+            forks = sys.modules.get("bertcap.study.kernels")
+            if forks:  # only a study that ran something has imported it
                 forks.stop_servers()

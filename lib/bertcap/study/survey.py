@@ -1,19 +1,53 @@
-"""Which of a study's stages have to run, and whether all that they need is there."""
+"""What the user asked of a study, which stages have to run for that, and whether all that they need is there."""
 
 from collections.abc import Container
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from bertcap.errors import InputError
 from bertcap.study.console import Screen
-from bertcap.study.disk import bytes_needed, check_room
-from bertcap.study.estimate import estimate, shares
+from bertcap.study.estimate import bytes_needed, check_room, estimate, shares
+from bertcap.study.execution import Options, Outcome
 from bertcap.study.plan import Plan
 from bertcap.study.preflight import check_device, check_needs, check_scoring, check_seeds
-from bertcap.study.request import Request
+from bertcap.study.records import load_record, why_rerun
 from bertcap.study.stage import Stage
-from bertcap.study.stage_records import load_record
-from bertcap.study.stages import Options, Outcome
-from bertcap.study.staleness import why_rerun
+from bertcap.system.storage import digest
+
+# What the user asked of a study: which file, where its data and results are, and how far to go.
+
+
+@dataclass(frozen=True)
+class Request:
+    file: Path
+    data: Path = Path("data")
+    out: Path = Path("results")
+    overrides: list[str] = field(default_factory=list)
+    only: str | None = None
+    dry_run: bool = False
+    force: bool = False
+    accept_code_change: bool = False
+    jobs: int | None = None
+    scheduler: str | None = None
+    fill_in: bool = False
+    probe: bool = False  # a dry run also tries each kind of work, and estimates the cost
+
+    @property
+    def last(self) -> str:
+        """The last kind of stage to run. A search's runs end with training."""
+        return "train" if self.only == "tune" else self.only or "evaluate"
+
+    @property
+    def home(self) -> Path:
+        return self.out / self.file.stem
+
+    @property
+    def results(self) -> Path:
+        """Exploring with --set never overwrites the recorded study."""
+        return self.home / "explore" / digest(self.overrides)[:8] if self.overrides else self.home
+
+
+# Which of a study's stages have to run, and whether all that they need is there.
 
 
 class Missing(InputError):
@@ -85,7 +119,8 @@ def survey(
             todo[stage] = "if its input changes"
         else:
             inputs = {name: kept[earlier].output for name, earlier in stage.inputs.items() if earlier in kept}
-            if reason := why_rerun(stage, inputs, accept_code=options.accept_code, dry=dry):
+            reason = why_rerun(stage, inputs, accept_code=options.accept_code, dry=dry)
+            if reason:
                 todo[stage] = reason
             elif record:
                 kept[stage] = Outcome("kept", record["output"])

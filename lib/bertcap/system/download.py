@@ -95,7 +95,8 @@ def unpack(archive: Path, folder: Path, rename: Callable[[str], str | None] = st
                     raise InputError(f"{archive.name} holds {member.filename!r}, which leaves its folder")
             todo = [(member, folder / name) for member, name in members if not (folder / name).exists()]
             folder.mkdir(parents=True, exist_ok=True)
-            if (size := sum(member.file_size for member, _ in todo)) > shutil.disk_usage(folder).free:
+            size = sum(member.file_size for member, _ in todo)
+            if size > shutil.disk_usage(folder).free:
                 raise InputError(f"{archive.name} unpacks to {size / 1e9:.1f} GB, more than is free in {folder}")
             for batch in batches_of(todo, 100, f"unpacking {archive.name}"):
                 for member, path in batch:  # always as a plain file, so a link in the archive leads nowhere

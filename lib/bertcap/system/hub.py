@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from bertcap.errors import InputError, Unavailable, Unreachable
-from bertcap.system.download import ATTEMPTS, BUSY, back_off
-from bertcap.system.storage import digest, file_digest
+from bertcap.system.download import ATTEMPTS, BUSY, back_off, fetch
+from bertcap.system.storage import cache_folder, digest, file_digest
 
 T = TypeVar("T")
 Reads = Literal["text", "media"]
@@ -166,7 +166,8 @@ def check_reachable(
     if not revision or newest.startswith(revision):
         return None
     with suppress(NotOnHub):
-        if (found := commit(revision)).startswith(revision):
+        found = commit(revision)
+        if found.startswith(revision):
             return found
     raise InputError(
         f"this run was made with revision {revision} of {name}, which is neither cached nor on Hugging Face any more; "
@@ -194,7 +195,8 @@ def model_type(name: str, config: dict[str, Any]) -> str:
 
 def check_masked_lm(name: str) -> None:
     """Raise unless the model is of a kind that can fill in a word."""
-    if (kind := model_type(name, model_config(name))) not in ("bert", "distilbert", "roberta"):  # spares a slow import
+    kind = model_type(name, model_config(name))
+    if kind not in ("bert", "distilbert", "roberta"):  # spares a slow import
         from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
         if kind not in MODEL_FOR_MASKED_LM_MAPPING_NAMES:
@@ -208,7 +210,8 @@ def decoder_config(name: str, sizes: tuple[int | None, int | None]) -> dict[str,
     if kind not in ("bert", "roberta") or config.get("hidden_act", "gelu") != "gelu":
         raise InputError(f"{name} is a {kind} model; a decoder must be a BERT or a RoBERTa, with GELU")
     own = config["num_hidden_layers"], config["hidden_size"]
-    if (wanted := (sizes[0] or own[0], sizes[1] or own[1])) != own:
+    wanted = (sizes[0] or own[0], sizes[1] or own[1])
+    if wanted != own:
         raise InputError(f"{name} does not have {wanted[0]} layers of width {wanted[1]}")
     return config | {"model_type": kind}
 
@@ -245,3 +248,22 @@ def folder_identity(folder: Path) -> str:
 def _identity_in_features_3(folder: Path) -> str:
     """Up to that format, every file of a local folder counted."""
     return digest([(path.name, file_digest(path)) for path in sorted(folder.iterdir()) if path.is_file()])
+
+
+# Where the official CNN10 weights are.
+
+NAME = "Cnn10_mAP=0.380.pth"
+URL = "https://zenodo.org/record/3987831/files/Cnn10_mAP%3D0.380.pth?download=1"
+CHECKSUM = "md5:bfb1f1f9968938fa8ef4012b8471f5f6"
+
+
+def panns_file(weights: str, *, download: bool = True) -> Path:
+    """`official` is downloaded once into the cache. Anything else is a path, which must exist."""
+    if weights != "official":
+        if not Path(weights).is_file():
+            raise Unavailable(f"the PANNs weights {weights} do not exist")
+        return Path(weights)
+    try:
+        return fetch(URL, cache_folder() / NAME, checksum=CHECKSUM) if download else cache_folder() / NAME
+    except Unavailable as error:
+        raise Unavailable(f"{error}. Or get {NAME} yourself, and give its path as audio.features.weights") from None

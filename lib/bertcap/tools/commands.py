@@ -17,7 +17,7 @@ import bertcap
 from bertcap.config.plain_yaml import parse_yaml
 from bertcap.data.export import FORMATS
 from bertcap.errors import InputError
-from bertcap.tools.systems import as_table
+from bertcap.tools.scoring import as_table
 
 Result = tuple[Any, str]  # for --json, and in words
 

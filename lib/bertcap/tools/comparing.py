@@ -17,13 +17,13 @@ from bertcap.analysis.intervals import Difference, paired_difference, unpaired_d
 from bertcap.analysis.results import Results
 from bertcap.config.arms import Arm, final_phase
 from bertcap.config.schema import Claim
-from bertcap.data.columns import ColumnsError
+from bertcap.data.tables import ColumnsError
 from bertcap.errors import InputError, listing
 from bertcap.metrics.catalogue import METRICS, PRIMARY
 from bertcap.metrics.scores import Scorer
 from bertcap.system.limits import FEWEST_SEEDS
 from bertcap.system.storage import RUN_SCORES, read_json
-from bertcap.tools.systems import Given, Naming, as_table, is_run, joined
+from bertcap.tools.scoring import Given, Naming, as_table, is_run, joined
 
 ITEM_MEANS = [name for name, metric in METRICS.items() if metric.is_mean]
 Side: TypeAlias = Given | Sequence[Given]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -156,3 +156,20 @@ def prefetched(make: Callable[[int], T], numbers: Iterable[int], ahead: int = 2)
             if len(coming) > ahead:
                 yield coming.pop(0).result()
         yield from (future.result() for future in coming)
+
+
+# Noise on what a captioner reads while it learns, so that it cannot lean on any one word or channel.
+
+
+def noisy(batch: Batch, settings: Train, unknown: int) -> Batch:
+    """Hidden words become the unknown token in the input alone; they are still to be predicted."""
+    if settings.feature_noise:
+        batch = replace(
+            batch, features=torch.randn_like(batch.features).mul_(settings.feature_noise).add_(batch.features)
+        )
+    if settings.hide_words:
+        tokens = batch.captions.tokens
+        hidden = torch.rand(tokens.shape, device=tokens.device) < settings.hide_words
+        hidden[..., 0] = False  # the start token
+        batch = replace(batch, captions=replace(batch.captions, tokens=tokens.masked_fill(hidden, unknown)))
+    return batch

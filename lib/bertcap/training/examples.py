@@ -11,10 +11,8 @@ from torch import Tensor
 from bertcap.config.settings import SPLITS, Train
 from bertcap.data.corpus import item_ids
 from bertcap.data.layouts import seeded_order
-from bertcap.data.scaling import load_scale
-from bertcap.data.seen import refuse_seen
-from bertcap.data.store import FeatureStore, pad_features
-from bertcap.data.subsets import Subset
+from bertcap.data.store import FeatureStore, load_scale, pad_features
+from bertcap.data.subsets import Subset, refuse_seen
 from bertcap.errors import InputError
 from bertcap.system.limits import CAPTION_TOKENS
 from bertcap.system.storage import read_json

@@ -1,29 +1,116 @@
-"""A run's model: made new for training, and described on disk so that it loads without its study."""
+"""A run's model: made new or from another run's weights, and described on disk so that it loads without its study."""
 
 import shutil
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
+from torch import nn
 
-from bertcap.config.keys import without_paths
-from bertcap.config.models import Size
+from bertcap.config.arms import check_same_features
+from bertcap.config.keys import keyed, without_paths
+from bertcap.config.models import MODELS, BertSize, Size, size_from
 from bertcap.config.settings import AudioFeatures, Train
-from bertcap.data.scaling import SCALE
-from bertcap.data.seen import save_seen, seen_hashes
-from bertcap.data.store import FeatureStore
-from bertcap.data.subsets import Subset
+from bertcap.data.store import SCALE, FeatureStore
+from bertcap.data.subsets import Subset, save_seen, seen_hashes
+from bertcap.errors import InputError
 from bertcap.features.sounds import cnn10_role, load_trunk
-from bertcap.models.bert_decoder import BertCaptioner
-from bertcap.models.build import new_captioner
+from bertcap.models.bert_decoder import BertCaptioner, BertShape, bert_shape, keep_offset, load_pretrained
+from bertcap.models.cnn10 import CNN10
 from bertcap.models.interface import Captioner
 from bertcap.system.devices import choose_device
-from bertcap.system.storage import TRUNK, write_json
+from bertcap.system.storage import TRUNK, digest, read_json, write_json
+from bertcap.system.tensorfiles import load_tensors
 from bertcap.training.batches import CaptionSet
 from bertcap.training.decoding import gram_weights
-from bertcap.training.vocabulary import Pieces, Vocabulary
-from bertcap.training.warm_start import load_start
+from bertcap.training.vocabulary import Pieces, Vocabulary, stored_vocabulary
+
+# From a name and sizes to a captioner.
+
+
+def build_model(name: str, *, vocab_size: int | None = None, feature_size: int = 2048, **sizes: Any) -> Captioner:
+    """A new captioner, at its paper's size unless `sizes` say otherwise (`width=128, heads=4`, ...).
+
+    `name` is `m2`, `aoanet` or `xlan`, which need `vocab_size`, or a decoder such as `bert_tiny`, which brings
+    its own vocabulary and, unless `pretrained=False`, its weights.
+    """
+    if name not in MODELS:
+        raise InputError(f"there is no model {name!r}; there are {', '.join(MODELS)}")
+    size = size_from(MODELS[name].values | sizes)
+    if isinstance(size, BertSize):
+        model = new_captioner(size, 0, feature_size)
+        own = bert_shape(size).vocab_size
+        if vocab_size not in (None, own):
+            raise InputError(f"{name} has its own vocabulary of {own:,}; leave vocab_size out")
+        return model
+    if not vocab_size or vocab_size < 1 or feature_size < 1:
+        raise InputError(f"{name} needs a positive vocab_size and feature_size")
+    return new_captioner(size, vocab_size, feature_size)
+
+
+def new_captioner(
+    size: Size,
+    vocab_size: int,
+    feature_size: int,
+    *,
+    max_length: int = 54,
+    trunk: CNN10 | None = None,
+    shape: BertShape | None = None,
+) -> Captioner:
+    """With `shape`, a BERT decoder is built bare, to receive trained weights; its checkpoint is not needed."""
+    model: Captioner
+    if isinstance(size, BertSize):
+        model = bert = BertCaptioner(shape or bert_shape(size), feature_size, trunk)
+        if size.pretrained and shape is None:
+            load_pretrained(bert.decoder, size.checkpoint)
+            if size.keep_offset:
+                keep_offset(bert.decoder)
+    else:
+        model = size.build(vocab_size, feature_size, max_length)
+    model.origin = digest(without_paths(keyed(size)))
+    return model
+
+
+# Starting from another run's weights, with rows added for the words that it did not know.
+
+
+@torch.no_grad()
+def load_start(model: Captioner, vocabulary: Vocabulary, store: FeatureStore, folder: Path) -> None:
+    """Copy in the final weights of the run in `folder`. A new word keeps the row that `model` gave it."""
+    described = read_json(folder / "captioner.json", "captioner")
+    check_same_features(described["features"], store.about)
+    if described["feature_size"] != store.width:
+        raise InputError(f"train.init: that run read vectors {described['feature_size']} wide, not {store.width}")
+    if (folder / TRUNK).exists() and not _same_weights(folder / TRUNK, store.folder / TRUNK):
+        raise InputError("train.init: that run listened through another frozen CNN10; name it as features.trunk too")
+    phase = list(read_json(folder / "training.json", "training")["chosen"])[-1]
+    weights, before = (
+        load_tensors(folder / f"{phase}.safetensors")[0]["model"],
+        stored_vocabulary(described["vocabulary"]),
+    )
+    ours = {name: number for number, name in enumerate(vocabulary.names)}
+    rows = torch.tensor([ours[name] for name in before.names])
+    embeddings = [m.weight for m in model.modules() if isinstance(m, nn.Embedding) and len(m.weight) == len(vocabulary)]
+    by_word = [*embeddings, *model.word_layer]
+    for name, tensor in model.state_dict(keep_vars=True).items():
+        theirs = weights[name].to(tensor)
+        if any(tensor is other for other in by_word) and len(theirs) == len(before):
+            tensor[rows] = theirs
+        elif name == "positions":  # M2's table is as long as the longest caption
+            tensor[: len(theirs)] = theirs[: len(tensor)]
+        else:
+            tensor.copy_(theirs)
+    model.warm = True
+
+
+def _same_weights(a: Path, b: Path) -> bool:
+    ours, theirs = (load_tensors(path)[0]["model"] for path in (a, b))
+    return ours.keys() == theirs.keys() and all(torch.equal(x, theirs[name]) for name, x in ours.items())
+
+
+# A run's model: made new for training, and described on disk so that it loads without its study.
 
 
 def model_for(size: Size, vocabulary: Vocabulary, store: FeatureStore, settings: Train, seed: int) -> Captioner:

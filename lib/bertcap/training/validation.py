@@ -20,8 +20,8 @@ from bertcap.system.devices import autocast
 from bertcap.training.batches import IGNORED, CaptionSet
 from bertcap.training.decoding import caption_text, decode_tokens, gram_weights
 from bertcap.training.examples import Inputs, split_captions
+from bertcap.training.losses import token_losses
 from bertcap.training.vocabulary import Vocabulary
-from bertcap.training.word_losses import token_losses
 
 
 class Scored(NamedTuple):

@@ -10,9 +10,9 @@ from typing import Any
 from tokenizers import Tokenizer
 from tokenizers.implementations import BertWordPieceTokenizer, ByteLevelBPETokenizer
 
+from bertcap.config.arms import check_same_sizes
 from bertcap.config.models import BertSize, Size
 from bertcap.config.settings import Train
-from bertcap.config.warm_starts import check_same_sizes
 from bertcap.errors import InputError
 from bertcap.metrics.tokenizer import BRACKETS, PLAIN_MARKS, tokenize
 from bertcap.models.interface import Special

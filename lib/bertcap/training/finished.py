@@ -11,7 +11,7 @@ from bertcap.config.arms import final_phase
 from bertcap.config.locations import SHIPPED
 from bertcap.data.captions import caption_rows, other_splits
 from bertcap.data.corpus import load_corpus
-from bertcap.data.withheld import restored
+from bertcap.data.export import restored
 from bertcap.errors import InputError
 from bertcap.system.storage import RUN_SCORES, read_json
 
@@ -34,7 +34,8 @@ def stage_folder(run: Path, stage: str) -> Path:
         run = SHIPPED / run
     if stage == "train" and (run / "captioner.json").exists():
         return run
-    if not (folder := run / _folders(run)[stage]).is_dir():
+    folder = run / _folders(run)[stage]
+    if not folder.is_dir():
         raise InputError(f"{run} has its scores, but not its weights and data, which stay in work/; run the study here")
     return folder
 
@@ -66,7 +67,8 @@ def run_captions(
 def _predictions(run: Path, references: str | os.PathLike[str] | None) -> pd.DataFrame:
     folders, published = _folders(run), read_json(run / RUN_SCORES, "evaluation")
     captions = _final_captions(published)
-    if (work := run / folders["evaluate"] / "evaluation.json").exists():
+    work = run / folders["evaluate"] / "evaluation.json"
+    if work.exists():
         own = read_json(work, "evaluation")
         if final_phase(own)["items"] == final_phase(published)["items"]:
             captions = _final_captions(own)  # nothing is withheld in the work folder
@@ -74,7 +76,8 @@ def _predictions(run: Path, references: str | os.PathLike[str] | None) -> pd.Dat
         human = caption_rows(Path(references), scoring=True)["caption"]
         captions = restored(captions, chain(human, other_splits(Path(references))))
     table = pd.DataFrame({"id": list(captions), "split": "test", "caption": list(captions.values())})
-    if (prepared := run / folders["prepare"]).is_dir():
+    prepared = run / folders["prepare"]
+    if prepared.is_dir():
         files = load_corpus(prepared).drop_duplicates("id").set_index("id")["file"]
         table.insert(1, "file", table["id"].map(files))
     return table

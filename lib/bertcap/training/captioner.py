@@ -14,22 +14,20 @@ from bertcap.config.models import size_from
 from bertcap.config.settings import AudioFeatures, ImageFeatures, Train
 from bertcap.data.files import SUFFIXES, files_under
 from bertcap.data.media import check_audible, read_image
-from bertcap.data.scaling import load_scale
+from bertcap.data.store import load_scale
 from bertcap.errors import InputError
-from bertcap.features.backbones import feature_settings
-from bertcap.features.images import ImageEncoder, recorded_normalisation
-from bertcap.features.sound_backbone import SoundBackbone
+from bertcap.features.backbones import ImageEncoder, SoundBackbone, feature_settings, recorded_normalisation
 from bertcap.features.sounds import SoundEncoder, cnn10_role, load_trunk
 from bertcap.metrics.consensus import GramWeights
 from bertcap.models.bert_decoder import BertShape
-from bertcap.models.build import new_captioner
 from bertcap.models.cnn10 import CNN10
 from bertcap.system.devices import choose_device
 from bertcap.system.progress import batches_of
 from bertcap.system.storage import read_json
 from bertcap.system.tensorfiles import load_weights
-from bertcap.trained.runs import stage_folder
 from bertcap.training.decoding import caption_text, decode_tokens
+from bertcap.training.finished import stage_folder
+from bertcap.training.models import new_captioner
 from bertcap.training.vocabulary import stored_vocabulary
 
 PathLike = str | os.PathLike[str]

@@ -15,8 +15,8 @@ from bertcap.metrics.catalogue import PRIMARY
 from bertcap.metrics.scores import Scores
 from bertcap.system.progress import batches_of
 from bertcap.system.storage import read_json, write_json
-from bertcap.trained.captioner import TrainedCaptioner
 from bertcap.training.batches import CaptionSet
+from bertcap.training.captioner import TrainedCaptioner
 from bertcap.training.decoding import gram_weights
 from bertcap.training.examples import Inputs, split_captions
 from bertcap.training.validation import item_losses
@@ -36,7 +36,8 @@ def predict(trained: Path, corpus: pd.DataFrame, store: FeatureStore, seed: int,
 
     predictions = {}
     for phase in _phases(trained):
-        predictions[phase] = captions(captioner := TrainedCaptioner(trained, phase))
+        captioner = TrainedCaptioner(trained, phase)
+        predictions[phase] = captions(captioner)
     if both:
         settings = captioner.settings
         captioner.weights = captioner.weights or gram_weights(Subset.of(settings, seed).rows(corpus))

@@ -1,1 +1,0 @@
-"""What a study would cost on this device, from a short trial of each kind of its work."""

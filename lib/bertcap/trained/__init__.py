@@ -1,1 +1,0 @@
-"""A finished run: loading it, captioning with it, and testing it."""
