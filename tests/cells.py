@@ -1,6 +1,7 @@
 """Running a notebook's own cells in this process, which is much quicker than in a kernel."""
 
 import json
+import linecache
 
 from bertcap.config.locations import HOME
 
@@ -19,7 +20,9 @@ def run_notebook(number, edits=(), lessons=True, times=1, **parameters):
         for old, new in edits:
             source = source.replace(old, new)
         for _ in range(times if lessons or "teaching" not in tags else 0):
-            exec(source, variables)
+            name = f"<cell {hash(source)}>"
+            linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name  # as IPython does
+            exec(compile(source, name, "exec"), variables)
         if "parameters" in tags:
             variables |= parameters
     return variables

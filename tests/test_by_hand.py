@@ -2,11 +2,12 @@
 
 import pytest
 
-from bertcap import InputError
+from bertcap import InputError, load_study
 from cells import run_notebook
 from toys import TINY_BERT
 
 SHORT = {"epochs": 2, "schedule": "one_cycle", "lr": 4e-3, "scst_epochs": 0, "beams": [1], "min_count": 1}
+PICTURES = {"data": {"layout": "scenes", "items": [16, 4, 4]}, "features": {"pixels": 56, "grid": 2}}
 pytestmark = pytest.mark.slow
 
 
@@ -16,7 +17,7 @@ def project(tmp_path_factory):
     (folder / "notebooks").mkdir()
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder / "notebooks")  # as in JupyterLab
-        run_notebook("01", times=2, data={"layout": "scenes", "items": [16, 4, 4]}, features={"pixels": 56, "grid": 2})
+        run_notebook("01", times=2, **PICTURES)
         yield folder
 
 
@@ -34,6 +35,21 @@ def test_each_notebook_takes_up_what_the_last_one_wrote(project, capsys):
     assert runs[["model", "method"]].to_numpy().tolist() == [["aoanet", "synonym"], ["xlan", "none"]]
     assert runs["CIDEr"].tolist() == pytest.approx(scores, abs=0.01)
     assert run_notebook("07", times=2, name="by_hand")["mean"] == pytest.approx(scores[1] - scores[0], abs=0.01)
+
+
+def test_an_edited_loop_is_another_variant_and_earlier_runs_outlive_the_same_features_made_again():
+    def train(edits=(), seed=0):
+        run_notebook("03", edits, lessons=False, settings=SHORT, augmented=False, seed=seed)
+        return run_notebook("05")["final"].corpus["CIDEr"]
+
+    plain = train()
+    edited = train([("run.step(loss,", "run.step(-loss,")])
+    by_another_cell = train([("inputs = Inputs(store, corpus, recipe,", "inputs = Inputs(store, corpus, recipe, 1 +")])
+    run_notebook("01", **PICTURES)
+    next_seed = train([("run.step(loss,", "run.step(-loss,")], seed=1)
+    scores = load_study("../results/by_hand").scores.query("model == 'm2'")
+    assert scores["CIDEr"].tolist() == pytest.approx([plain, edited, next_seed, by_another_cell], abs=0.01)
+    assert scores["arm"].factorize()[0].tolist() == [0, 1, 1, 2]
 
 
 @pytest.mark.parametrize(

@@ -104,11 +104,11 @@ def test_each_arm_runs_with_the_best_of_its_search(finished):
     best = search.loc[search.groupby("arm")["score"].idxmax()]
     assert best["chosen"].all()
     assert (len(search), search["chosen"].sum()) == (8, 4)
-    updates = {arm.name: arm.history["updates"].max() for arm in results.all_arms}
+    updates = {arm.name: arm.runs[0]["history"][-1]["updates"] for arm in results.all_arms}
     assert updates == dict(zip(best["arm"], best["train.updates"], strict=True)) | {"coded@12": 9, "mine@12": 9}
     assert {json.loads(path.read_text())["seed"] for path in finished.glob(f"{OUT}/tuning/*/record.json")} == {100}
-    assert len({arm.first["model"]["vocab_size"] for arm in results.all_arms if "@12" in arm.name}) == 1
-    assert all(len(arm.phases()[0]["loss"]) == 6 for arm in results.all_arms)
+    assert len({arm.runs[0]["model"]["vocab_size"] for arm in results.all_arms if "@12" in arm.name}) == 1
+    assert all(len(arm.finals()[0]["loss"]) == 6 for arm in results.all_arms)
 
 
 def test_the_report_shows_the_search_and_the_sweep(finished):

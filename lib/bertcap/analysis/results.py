@@ -79,7 +79,7 @@ class Results:
     def data_name(self, modality: str) -> str:
         data = self.parts[modality]["data"]
         if data["layout"] == "soundscapes" and data["folder"]:
-            return data["name"] or "soundscapes of ESC-10 recordings"
+            return data["name"] or "soundscapes of ESC-10 recordings, with captions from templates"
         return data["name"] or DATA_NAMES.get(data["layout"]) or PurePath(data["captions"]).name
 
 

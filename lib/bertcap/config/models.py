@@ -132,7 +132,7 @@ class XLANSize(_Heads):
 
 
 class BertSize(Size):
-    """It brings its own vocabulary and weights, and can hold CNN10, so `models/build.py` builds it."""
+    """It brings its own vocabulary and weights, and can hold CNN10, so `training/models.py` builds it."""
 
     architecture: Literal["bert"] = "bert"
     checkpoint: str

@@ -49,6 +49,7 @@ class Report:
         values: pd.DataFrame | None = None,
         labels: int = 1,
         summary: bool = False,
+        shown: bool = True,
     ) -> None:
         """`about` are the rows of `arms` that it concerns. Its first `labels` columns hold words. Empty ones go."""
         if cells.empty:
@@ -56,14 +57,17 @@ class Report:
         text = cells.astype(object).fillna("").map(str)
         filled = (text != "").any()
         table = Table(title, text.loc[:, filled], [note for note in notes if note], int(filled[:labels].sum()))
-        display(table)
+        if shown:
+            display(table)
         if summary:
             self._summarise(repr(table))
         table.title = f"{title}: {self._source(about)}"  # a saved table may be read alone
+        features = self.study.data.loc[about["modality"].unique(), "features"]
+        table.notes = [*table.notes, f"Inputs: {'; '.join(features)}."]
         table.save(self.folder / "tables" / name, self.study.name, values)
 
     def scores(
-        self, name: str, title: str, runs: pd.DataFrame, published: pd.DataFrame | None = None, summary: bool = False
+        self, name: str, title: str, runs: pd.DataFrame, published: pd.DataFrame | None = None, **options: bool
     ) -> None:
         """A row for each arm among `runs`, which are `arms` joined with scores, and then the `published` rows."""
         if runs["seed"].isna().all():
@@ -78,7 +82,7 @@ class Report:
             cells = pd.concat([cells.assign(source="ours"), their_cells])[[*cells.columns, "source"]]
             values = pd.concat([values, their_values])[values.columns]
             notes.append(f"Published: {PAPERS[modality]}. Compare differences between rows, not levels.")
-        self.table(name, title, cells, *notes, about=runs, values=values, labels=2, summary=summary)
+        self.table(name, title, cells, *notes, about=runs, values=values, labels=2, **options)
 
     def _gaps(self, runs: pd.DataFrame) -> list[str]:
         """The reason for each "not run" and "n/a"."""

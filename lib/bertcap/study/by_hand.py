@@ -3,10 +3,12 @@
 Work by hand goes to results/by_hand/, and the runs that notebook 05 scores there make up a study of that name.
 """
 
+import inspect
 import json
+import linecache
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bertcap.config.locations import HOME, examples_file, find_notebook
 from bertcap.config.models import model_name, size_from
@@ -15,10 +17,10 @@ from bertcap.data.corpus import load_corpus
 from bertcap.data.export import human_markers, withhold
 from bertcap.errors import InputError
 from bertcap.study.written import publish_files, put
-from bertcap.system.storage import RUN_SCORES, as_gzip, as_json, digest, read_json, write_json
+from bertcap.system.storage import RUN_SCORES, as_gzip, as_json, digest, file_digest, read_json, write_json, write_text
 from bertcap.training.finished import stage_folder
 
-NAME, NOTE = "by_hand", "by_hand.json"
+NAME, NOTE, CELL = "by_hand", "by_hand.json", "cell.txt"
 NOTEBOOKS = {"prepare": "01", "augment": "02", "train": "03", "evaluate": "05"}
 TAKEN_UP_BY = {
     "prepare": "Notebooks 02 to 04",
@@ -82,7 +84,10 @@ def _new_folder(kind: str) -> Path:
 def output_folder(kind: str, given: Given) -> Path:
     """By hand it is a new one each time, so that no earlier result can pass for that of an edited cell."""
     if not given:
-        return _new_folder(kind)
+        folder = _new_folder(kind)
+        cell = linecache.getlines(inspect.stack(0)[1].filename)  # the calling one, which for a run holds its loop
+        write_text(folder / CELL, "".join(cell))
+        return folder
     Path(given).mkdir(parents=True, exist_ok=True)
     return Path(given)
 
@@ -144,56 +149,82 @@ def wrote(folder: Path, **note: Any) -> None:
     print(f"Wrote {_shown(folder)}. {TAKEN_UP_BY[kind]} will take it up.")
 
 
+def _data_and_features(prepared: Path) -> str:
+    """The same for two executions of notebook 01 that made the same."""
+    about = read_json(prepared / "features.json", "features")["about"]
+    return digest([read_json(prepared / "audit.json", "audit")["hash"], about])
+
+
 def _publish() -> None:
-    """The study `by_hand`: every scored run on the newest features of each modality. Equal settings make one arm."""
-    scored = {folder: note for folder, note in _finished("evaluate").items() if Path(note["trained"], NOTE).exists()}
-    used = [Path(note["prepared"]) for note in scored.values() if Path(note["prepared"], NOTE).exists()]
-    newest = {read_json(prepared / NOTE, NAME)["modality"]: prepared for prepared in used}
+    """The study `by_hand`: for each modality, every scored run on the data and features of the last one."""
+    scored = {
+        folder: (Path(note["trained"]), Path(note["prepared"]))
+        for folder, note in _finished("evaluate").items()
+        if Path(note["trained"], NOTE).exists() and Path(note["prepared"], NOTE).exists()
+    }
+    modality_of = {prepared: read_json(prepared / NOTE, NAME)["modality"] for _, prepared in scored.values()}
+    newest = {modality_of[prepared]: prepared for _, prepared in scored.values()}
     study: dict[str, Any] = {"name": NAME, "title": "The runs that you scored by hand", "note": None, "overrides": []}
     study |= {"parts": {}, "claims": {modality: {} for modality in newest}, "arms": []}
     files, examples = {}, {}
     for modality, prepared in newest.items():
         note = read_json(prepared / NOTE, NAME)
         data = Data(**note["data"])
-        about, audit = (
-            read_json(prepared / "features.json", "features")["about"],
-            read_json(prepared / "audit.json", "audit"),
-        )
+        about = read_json(prepared / "features.json", "features")["about"]
+        audit = read_json(prepared / "audit.json", "audit")
         study["parts"][modality] = {"data": data.model_dump(), "features": about, "audit": audit, "extractions": 1}
         examples[modality] = {"prepared": str(prepared), "media": note["media"], "augmented": {}}
         human = set() if data.redistribute else human_markers(load_corpus(prepared)["caption"])
-        arms: dict[str, dict[str, Any]] = {}
-        for folder in (folder for folder, note in scored.items() if Path(note["prepared"]) == prepared):
-            trained = Path(scored[folder]["trained"])
-            made = read_json(trained / NOTE, NAME)
-            arm = _arm(arms, modality, trained, made["augmented"])
+        own = {folder: inputs for folder, inputs in scored.items() if modality_of[inputs[1]] == modality}
+        alike = [folder for folder, (_, its) in own.items() if _data_and_features(its) == _data_and_features(prepared)]
+        if len(alike) < len(own):
+            print(f"Notebooks 06 and 07 leave out {len(own) - len(alike)} earlier scorings, on other data or features.")
+        variants: list[_Variant] = []
+        for folder in alike:
+            trained = own[folder][0]
+            made, arm = read_json(trained / NOTE, NAME), _arm(variants, modality, trained)
             name = f"{modality}-{arm['name']}-seed{made['seed']}"
             arm["runs"][name] = made["seed"]
             arm["seeds"] = sorted(arm["runs"].values())
             if made["augmented"]:
                 examples[modality]["augmented"][arm["name"]] = made["augmented"]
-            stages = {"prepare": prepared, "augment": made["augmented"], "train": trained, "evaluate": folder}
+            stages = {"prepare": own[folder][1], "augment": made["augmented"], "train": trained, "evaluate": folder}
             folders = {kind: f"../../work/{Path(path).name}" for kind, path in stages.items() if path}
             evaluation = withhold(read_json(folder / "evaluation.json", "evaluation"), human)
             files[f"runs/{name}/{RUN_SCORES}"] = as_gzip("evaluation", evaluation)
             files[f"runs/{name}/record.json"] = as_json("record", {"folders": folders}).encode()
-        study["arms"] += arms.values()
+        study["arms"] += [variant.entry for variant in variants]
     publish_files(files | {"study.json": as_json("study", study).encode()}, _work().parent, "runs")
     put(examples_file(_work().parent), json.dumps(examples).encode())
 
 
-def _arm(arms: dict[str, dict[str, Any]], modality: str, trained: Path, augmented: str | None) -> dict[str, Any]:
-    """The entry of study.json for this run's settings, which is added to `arms` if it is new."""
-    described = read_json(trained / "captioner.json", "captioner")
-    made = read_json(Path(augmented, NOTE), NAME) if augmented and Path(augmented, NOTE).exists() else {}
-    augment = Augment(**made.get("settings", {}))
+class _Variant(NamedTuple):
+    made_by: str  # a hash of its settings, its copies' and its loop's cell
+    weights: dict[int, list[str]]  # hashes, by seed
+    entry: dict[str, Any]  # of study.json
+
+
+def _arm(variants: list[_Variant], modality: str, trained: Path) -> dict[str, Any]:
+    """The entry of study.json that this run belongs to. A new one joins `variants`, and is numbered as its run is.
+
+    Runs that were made alike are one arm. But where a seed gives other weights than before, another cell was edited.
+    """
+    described, made = read_json(trained / "captioner.json", "captioner"), read_json(trained / NOTE, NAME)
+    augmented = Path(made["augmented"]) if made["augmented"] else None
+    copied = read_json(augmented / NOTE, NAME) if augmented and (augmented / NOTE).exists() else {}
+    augment = Augment(**copied.get("settings", {}))
     settings = {"size": described["size"], "train": described["train"], "augment": augment.model_dump()}
-    if digest(settings) not in arms:
-        model = model_name(size_from(described["size"]))
-        name = f"{model}_{augment.method}_{len(arms) + 1}"
-        edits = read_json(Path(augmented, "summary.json"), "augmented") if augmented else None
-        entry = {"modality": modality, "name": name, "base": name, "model": model, "edits": edits, "runs": {}}
-        arms[digest(settings)] = (
-            entry | settings | {"point": {}} | dict.fromkeys(["label", "not_run", "search", "planned"])
-        )
-    return arms[digest(settings)]
+    made_by = digest([settings, copied.get("subset"), file_digest(trained / CELL)])
+    weights = [
+        file_digest(path) for path in (trained / "xe.safetensors", trained / "scst.safetensors") if path.exists()
+    ]
+    for variant in reversed(variants):
+        if variant.made_by == made_by and variant.weights.setdefault(made["seed"], weights) == weights:
+            return variant.entry
+    model = model_name(size_from(described["size"]))
+    name = f"{model}_{augment.method}_{trained.name.rpartition('-')[2]}"
+    edits = read_json(augmented / "summary.json", "augmented") if augmented else None
+    entry = {"modality": modality, "name": name, "base": name, "model": model, "edits": edits, "runs": {}, "point": {}}
+    entry |= settings | dict.fromkeys(["label", "not_run", "search", "planned"])
+    variants.append(_Variant(made_by, {made["seed"]: weights}, entry))
+    return entry

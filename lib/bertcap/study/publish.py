@@ -11,7 +11,7 @@ from typing import Any
 
 from bertcap.config.arms import Arm
 from bertcap.config.keys import without_paths
-from bertcap.config.locations import HOME, example_places, examples_file, find_notebook
+from bertcap.config.locations import HOME, PACKAGE, example_places, examples_file, find_notebook
 from bertcap.data.files import files_under
 from bertcap.errors import InputError
 from bertcap.study.code_hashes import SHOWING
@@ -253,7 +253,9 @@ def lesson_stages(plan: Plan, out: Path) -> list[Stage]:
 def _drawn_from(stage: Stage) -> str:
     """A hash of all that a report's figures show, and of the code that draws them."""
     record = read_json(stage.folder / RECORD, "record")
-    code = {name: value for name, value in record["code"].items() if name.startswith(SHOWING) or "bertcap" not in name}
+    modules = [PACKAGE.parent / f"{name.replace('.', '/')}.py" for name in record["code"] if name.startswith(SHOWING)]
+    code = [path.read_text(encoding="utf-8") for path in [*modules, *sorted(PACKAGE.glob("report/*.j2"))]]
+    code.append(record["code"][stage.notebook.name])
     tables = [path.read_text(encoding="utf-8") for path in sorted(stage.folder.glob("tables/*.md"))]
     return digest([record["sources"]["hash"], record["facts"], code, tables])
 

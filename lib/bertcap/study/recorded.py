@@ -11,7 +11,7 @@ from typing import Any
 from bertcap.config.keys import without_paths
 from bertcap.errors import InputError, listing
 from bertcap.study.plan import Plan, PlannedRun, Trial
-from bertcap.study.records import RECORD, STARTED, Record, Stale, compare, load_record, why_rerun
+from bertcap.study.records import RECORD, Record, Stale, compare, load_record, why_rerun
 from bertcap.study.stage import Stage
 from bertcap.system.storage import TRUNK, read_json, read_json_if_whole
 
@@ -169,21 +169,6 @@ def would_change_published(plan: Plan, home: Path, forced: bool, accept_code: bo
             if forced or (reason and "damaged" not in reason):
                 return True
     return False
-
-
-# One revision of each Hugging Face model for a whole study, whatever the cache takes up in the meantime.
-
-
-def earlier_revisions(work: Path, kept: Path | None) -> dict[str, str]:
-    """Those of the newest stages in `work`; or before those, of the runs in the results folder that are `kept`."""
-    revisions: dict[str, str] = {}
-    paths = [*work.glob(f"*/{RECORD}"), *work.glob(f"*/{STARTED}")]
-    for path in sorted(paths, key=lambda path: path.stat().st_mtime_ns):
-        revisions |= (read_json_if_whole(path, "record") or {}).get("revisions", {})
-    for path in sorted(kept.glob(f"*/*/{RECORD}")) if kept else []:
-        for stage in (read_json_if_whole(path, "record") or {}).get("stages", {}).values():
-            revisions |= stage.get("revisions", {})
-    return revisions
 
 
 # Choosing each arm's settings from its search, by validation scores alone.

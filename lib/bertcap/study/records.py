@@ -22,7 +22,7 @@ from bertcap.errors import InputError, listing
 from bertcap.study.code_hashes import code_used
 from bertcap.study.stage import Stage
 from bertcap.system.formats import NewerFormat
-from bertcap.system.storage import digest, file_digest, read_json, write_json
+from bertcap.system.storage import digest, file_digest, read_json, read_json_if_whole, write_json
 
 # What a finished stage was made from.
 
@@ -217,3 +217,18 @@ def why_rerun(stage: Stage, inputs: dict[str, str], *, accept_code: bool = False
     if found and not dry:
         write_json(stage.folder / RECORD, "record", record | found)
     return None
+
+
+# One revision of each Hugging Face model for a whole study, whatever the cache takes up in the meantime.
+
+
+def earlier_revisions(work: Path, kept: Path | None) -> dict[str, str]:
+    """Those of the newest stages in `work`; or before those, of the runs in the results folder that are `kept`."""
+    revisions: dict[str, str] = {}
+    paths = [*work.glob(f"*/{RECORD}"), *work.glob(f"*/{STARTED}")]
+    for path in sorted(paths, key=lambda path: path.stat().st_mtime_ns):
+        revisions |= (read_json_if_whole(path, "record") or {}).get("revisions", {})
+    for path in sorted(kept.glob(f"*/*/{RECORD}")) if kept else []:
+        for stage in (read_json_if_whole(path, "record") or {}).get("stages", {}).values():
+            revisions |= stage.get("revisions", {})
+    return revisions

@@ -32,12 +32,11 @@ from bertcap.study.publish import (
 from bertcap.study.recorded import (
     check_folder,
     choose_settings,
-    earlier_revisions,
     keep_recorded,
     would_change_published,
     would_replace,
 )
-from bertcap.study.records import NOTEBOOK
+from bertcap.study.records import NOTEBOOK, earlier_revisions
 from bertcap.study.stage import KINDS, Stage
 from bertcap.study.survey import Request, check_stages, out_of_date, survey
 from bertcap.study.written import LEFT_OUT, put, update_front_page
