@@ -35,7 +35,7 @@ def seconds(code: Path, arguments: list[str]) -> float:
     """It runs in a folder beside the code, so that each side has results of its own."""
     start = time.perf_counter()
     command = [sys.executable, str(code / "run_all.py"), *arguments]
-    subprocess.run(command, cwd=code / "project", check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(command, cwd=code / "project", check=True, capture_output=True)
     return time.perf_counter() - start
 
 

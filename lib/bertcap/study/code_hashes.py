@@ -48,11 +48,12 @@ def code_used(
     todo = [name for tree in (start, *own.values()) for _, name in _imports(tree)]
     while todo:
         name = todo.pop()
-        if name in hashes or name.startswith(ignored) or not (tree := _module(name, package)):
+        if name in hashes or name.startswith(ignored):
             continue
-        hashes[name] = _hash(tree.body)
-        if name != SETTINGS:  # which imports only to refuse
-            todo += [imported for _, imported in _imports(tree) if imported != "bertcap"]
+        module = _module(name, package)
+        if module:
+            hashes[name], imported = module
+            todo += imported
     if displays:
         hashes |= {path.name: digest(path.read_text(encoding="utf-8")) for path in sorted(package.glob("report/*.j2"))}
     return dict(sorted(hashes.items()))
@@ -98,7 +99,7 @@ def _as_python(cell: str) -> str:
 
 
 def _hash(statements: Sequence[ast.AST]) -> str:
-    return digest([ast.unparse(ast.fix_missing_locations(statement)) for statement in statements])[:10]
+    return digest([ast.unparse(statement) for statement in statements])[:10]
 
 
 def _notebook_hash(tree: ast.Module) -> str:
@@ -128,7 +129,8 @@ def _imports(tree: ast.Module) -> Iterator[tuple[int, str]]:
 
 
 @cache
-def _module(name: str, package: Path) -> ast.Module | None:
+def _module(name: str, package: Path) -> tuple[str, list[str]] | None:
+    """Its hash, and the names that it imports. None if it is no module of ours."""
     first, *rest = name.split(".")
     path = package.joinpath(*rest).with_suffix(".py") if rest else package / "__init__.py"
     if first != "bertcap" or not path.is_file():
@@ -138,7 +140,8 @@ def _module(name: str, package: Path) -> ast.Module | None:
         for kind in (node for node in tree.body if isinstance(node, ast.ClassDef)):
             methods = (node for node in kind.body if isinstance(node, ast.FunctionDef))
             kind.body = [node for node in methods if "mode='after'" not in ast.unparse(node)] or [ast.Pass()]
-    return tree
+        return _hash(tree.body), []  # it imports only to refuse
+    return _hash(tree.body), [imported for _, imported in _imports(tree) if imported != "bertcap"]
 
 
 def _users_modules(start: ast.Module, notebook: Path, scripts: Sequence[Path]) -> dict[str, ast.Module]:

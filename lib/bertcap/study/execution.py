@@ -107,7 +107,7 @@ def _execute(stage: Stage, options: Options, inputs: dict[str, str]) -> Record:
         environment[REVISIONS] = json.dumps(stage.revisions)
         parameters = stage.located | places | {"output": str(partial)}
         # Forking a process that has touched CUDA fails, so a GPU's kernel imports PyTorch itself.
-        preload = [] if "CUDA_VISIBLE_DEVICES" in environment else worth_preloading(started["code"])
+        preload = [] if "CUDA_VISIBLE_DEVICES" in environment else worth_preloading(stage.kind)
         saved, log = partial / NOTEBOOK, partial / LOG
         execute(stage.notebook, saved, log, parameters, environment, kernel_lock, preload, stage.teaching)
     for leftover in [*partial.glob(".????????.*"), partial / PROGRESS]:  # half-written by an earlier try

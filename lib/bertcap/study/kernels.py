@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -33,20 +33,21 @@ from bertcap.system.progress import PROGRESS_FILE, READS_FILE
 LAUNCHER = [sys.executable, "-Xfrozen_modules=off", "-m", "bertcap.study.launcher"]
 CAN_FORK = sys.platform == "linux"  # macOS's libraries do not survive a fork
 OWN_VARIABLES = (PROGRESS_FILE, READS_FILE, REVISIONS, "BERTCAP_KERNEL_LOCK")  # the others are read on import
-TRANSFORMERS = ["transformers.modeling_utils", "transformers.models.auto.tokenization_auto"]
-PRELOAD = {  # for a stage whose code reaches this module
-    "bertcap.system.storage": "pandas pydantic.main matplotlib.backends.backend_agg matplotlib.pyplot",
-    "bertcap.system.devices": "torch scipy.sparse tokenizers soundfile huggingface_hub.file_download",
-    "bertcap.training.run": "torch._dynamo",  # which every optimiser imports
-    "bertcap.augmentation.masked_lm": " ".join(TRANSFORMERS),
-    "bertcap.report.tables": "pandas.io.formats.style scipy.optimize scipy.special",
+EVERY_KERNEL = "ipykernel.debugger pandas pydantic.main matplotlib.backends.backend_agg matplotlib.pyplot"
+TORCH = "torch scipy.sparse tokenizers soundfile huggingface_hub.file_download"
+PRELOAD = {  # by the kind of stage
+    "prepare": TORCH,
+    "augment": f"{TORCH} transformers.modeling_utils transformers.models.auto.tokenization_auto",
+    "train": f"{TORCH} torch._dynamo",  # which every optimiser imports
+    "evaluate": TORCH,
+    "report": "pandas.io.formats.style scipy.optimize scipy.special",
 }
 _servers: dict[str, subprocess.Popen[str]] = {}
 _lock = threading.Lock()
 
 
-def worth_preloading(modules: Iterable[str]) -> list[str]:
-    return ["ipykernel.debugger", *(name for module in modules for name in PRELOAD.get(module, "").split())]
+def worth_preloading(kind: str) -> list[str]:
+    return f"{EVERY_KERNEL} {PRELOAD[kind]}".split()
 
 
 def stop_servers() -> None:
