@@ -50,7 +50,7 @@ image:
     7b: {says: Augmentation speeds up training per update, arm: bert, over: repeated, measure: validation_by_updates}
 
 audio:
-  data: {layout: soundscapes, items: [500, 30, 30], seconds: 3}
+  data: {layout: soundscapes, items: [400, 30, 20], seconds: 3}
   features: {channels: 8, frozen: true, tagging_epochs: 6}
   models:
     bert_tiny: {dropout: 0.1}
