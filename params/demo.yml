@@ -1,5 +1,5 @@
 # Every table and figure of both papers in miniature, on generated pictures and sounds.
-#   python run_all.py demo         3 to 10 minutes on 2 cores
+#   python run_all.py demo         4 to 12 minutes on 2 cores
 title: Both papers in miniature
 note: >-
   The pictures, sounds and captions are generated, the models are small, and there is one seed. This shows that
