@@ -58,7 +58,7 @@ def measure(work: Workload, study: str, arm: Arm) -> tuple[float, float, float]:
         seconds = work.median(lambda: list(map(update, map(captions.batch, plans))))
         # The counter knows only PyTorch's plain kernels.
         counter = FlopCounterMode(display=False)
-        with patch("bertcap.models.cpu_kernels.onednn_from", lambda: np.inf), sdpa_kernel(SDPBackend.MATH), counter:
+        with patch("bertcap.system.cpu_kernels.onednn_from", lambda: np.inf), sdpa_kernel(SDPBackend.MATH), counter:
             list(map(update, map(captions.batch, plans)))
     count = items * len(plans)
     return seconds / count, counter.get_total_flops() / count / 1e9, sum(p.numel() for p in model.parameters()) / 1e6

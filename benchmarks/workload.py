@@ -18,7 +18,7 @@ from bertcap.config.settings import Train
 from bertcap.data.corpus import captions_by_item
 from bertcap.data.scenes import PLACES, WORDS, describe_scene
 from bertcap.data.store import FeatureStore, write_store
-from bertcap.models.cpu_kernels import linear
+from bertcap.system.cpu_kernels import linear
 from bertcap.training.batches import CaptionSet
 from bertcap.training.examples import Inputs, training_captions
 from bertcap.training.vocabulary import Vocabulary, Words

@@ -10,7 +10,7 @@ note: >-
   and then dropped for its cost, before any run of that size. Checks made afterwards limit what it shows. The pre-trained
   decoder is behind on the test clips but ahead on the validation clips, and both starts shared one learning rate, so no
   loss from pre-training is shown. 41% of DistilBERT's replacements reached the decoder as the unknown token, and none of
-  the random words did. The paper's +0.9 is itself uncertain by 2.5 points, which the test against it leaves out.
+  the random words did.
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
 tune_seeds: [100, 101]
 threads: 1
@@ -41,7 +41,7 @@ audio:
     bert_words: {augment: {method: bert}, at: {train.keep_items: 2000}}
     random_words: {augment: {method: random}, at: {train.keep_items: 2000}}
   claims:
-    1: {says: Pre-trained BERT_tiny beats a random one, arm: pretrained, over: random, margin: 2.5, paper: 0.9}
+    1: {says: Pre-trained BERT_tiny beats a random one, arm: pretrained, over: random, margin: 2.5, paper: {difference: 0.9, baseline: 62.2, error: 2.5}}
     2: {says: BERT augmentation beats no augmentation, arm: bert_words, over: pretrained, margin: 2.5}
     3: {says: BERT's words beat random words, arm: bert_words, over: random_words, margin: 2.5}
     4: {says: Random words beat no augmentation, arm: random_words, over: pretrained, primary: false}

@@ -43,13 +43,13 @@ audio:
     bert_mini: {model: bert_mini, train: {lr: 5e-4}, tune: *shorter, optional: true}
     bert_medium: {model: bert_medium, train: {lr: 2.5e-4}, tune: *shorter, optional: true}
   claims:
-    1: {says: Pre-trained BERT_base beats a random one, arm: bert_base, over: bert_base_random, margin: 2.5, paper: 2.4}
+    1: {says: Pre-trained BERT_base beats a random one, arm: bert_base, over: bert_base_random, margin: 2.5, paper: {difference: 2.4, baseline: 61.0, error: 2.8}}
     2:
       says: Pre-trained RoBERTa_base beats a random one
       arm: roberta_base
       over: roberta_base_random
       margin: 2.5
-      paper: 1.7
-    3: {says: Pre-trained BERT_tiny beats a random one, arm: bert_tiny, over: bert_tiny_random, margin: 2.5, paper: 0.9}
-    4: {says: BERT_base beats BERT_tiny, arm: bert_base, over: bert_tiny, margin: 2.5, paper: 0.3}
-    5: {says: RoBERTa_base beats BERT_tiny, arm: roberta_base, over: bert_tiny, margin: 2.5, paper: 0.6}
+      paper: {difference: 1.7, baseline: 62.0, error: 3.4}
+    3: {says: Pre-trained BERT_tiny beats a random one, arm: bert_tiny, over: bert_tiny_random, margin: 2.5, paper: {difference: 0.9, baseline: 62.2, error: 2.5}}
+    4: {says: BERT_base beats BERT_tiny, arm: bert_base, over: bert_tiny, margin: 2.5, paper: {difference: 0.3, baseline: 63.1, error: 2.7}}
+    5: {says: RoBERTa_base beats BERT_tiny, arm: roberta_base, over: bert_tiny, margin: 2.5, paper: {difference: 0.6, baseline: 63.1, error: 3.3}}

@@ -13,7 +13,8 @@ image:
   data: {layout: scenes, items: [200, 30, 40]}
   features: {backbone: microsoft/resnet-50, pixels: 128, grid: 2}  # it tells colours apart better than DINOv2
   augment: {model: distilbert-base-uncased}  # half the cost of bert-base-uncased
-  train: {epochs: 8, schedule: one_cycle, lr: 5e-3, scst_epochs: 1, scst_lr: 2e-4, beams: [3]}
+  train: {epochs: 8, schedule: one_cycle, lr: 5e-3, scst_epochs: 1, scst_lr: 2e-4, beams: [3],
+    vocabulary: all, copies_add_updates: true}  # the paper's recipe
   evaluate: {metrics: [BLEU-1, BLEU-2, BLEU-3, BLEU-4, METEOR, ROUGE-L, CIDEr]}  # SPICE takes 10 s to start, each run
   models:
     m2: {width: 64, heads: 4, encoder_layers: 2, decoder_layers: 1, memory_slots: 8}

@@ -16,7 +16,8 @@ audio:
   features: {trunk: esc10-sounds, channels: 16, frozen: true, seconds: 10}
   models:
     bert_tiny: {dropout: 0.1}
-  train: {epochs: 8, lr: 1.5e-3, schedule: one_cycle, batch_items: 8, max_words: 49, max_length: 26, beams: [1], trim_pieces: true}
+  train: {epochs: 8, lr: 1.5e-3, schedule: one_cycle, batch_items: 8, max_words: 49, max_length: 26, beams: [1], trim_pieces: true,
+    vocabulary: all, copies_add_updates: true}
   evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr]}
   arms:
     bert_tiny:

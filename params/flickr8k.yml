@@ -20,7 +20,8 @@ image:
     redistribute: false
     note: The recorded runs used a copy whose photos were squashed to 224 × 224 beforehand.
   features: {backbone: google/siglip-base-patch16-224, pixels: 224, grid: 3}
-  train: {epochs: 8, patience: null, schedule: one_cycle, batch_items: 10, scst_epochs: 1, scst_lr: 5e-5, beams: [3], forbid_unknown: true, max_words: 16}
+  train: {epochs: 8, patience: null, schedule: one_cycle, batch_items: 10, scst_epochs: 1, scst_lr: 5e-5, beams: [3], forbid_unknown: true, max_words: 16,
+    vocabulary: all, copies_add_updates: true}  # the paper's recipe
   evaluate: {metrics: [BLEU-4, METEOR, ROUGE-L, CIDEr]}
   models:  # docs/studies.md says how these were chosen
     m2: {width: 128, heads: 4, encoder_layers: 2, decoder_layers: 1, memory_slots: 16, positions: random, dropout: 0.05, train: {lr: 1.5e-3, max_regions: 50}}
@@ -47,14 +48,14 @@ image:
     bert_decoder: {model: bert_tiny}
     bert_decoder_random: {model: bert_tiny, pretrained: false}
   claims:
-    1: {says: BERT augmentation beats no augmentation, arm: bert, over: none, paper: 2.7}
+    1: {says: BERT augmentation beats no augmentation, arm: bert, over: none, paper: {difference: 2.7, baseline: 126.1}}
     2: {says: BERT augmentation beats repeating the captions unchanged, arm: bert, over: repeated}
-    3: {says: BERT augmentation beats synonyms, arm: bert, over: synonym, paper: 1.4}
-    4a: {says: p = 0.1 beats p = 0.3, arm: bert, over: bert_p3, paper: 3.4}
-    4b: {says: p = 0.1 beats p = 0.5, arm: bert, over: bert_p5, paper: 2.3}
-    5: {says: d = 3 adds less than one point over d = 2, arm: bert_d3, over: bert, less_than: 1, paper: -1.6}
-    6a: {says: BERT augmentation helps AoANet, arm: aoanet_bert, over: aoanet_none, paper: 2.5}
-    6b: {says: BERT augmentation helps X-LAN, arm: xlan_bert, over: xlan_none, paper: 2.5}
+    3: {says: BERT augmentation beats synonyms, arm: bert, over: synonym, paper: {difference: 1.4, baseline: 127.4}}
+    4a: {says: p = 0.1 beats p = 0.3, arm: bert, over: bert_p3, paper: {difference: 3.4, baseline: 125.4}}
+    4b: {says: p = 0.1 beats p = 0.5, arm: bert, over: bert_p5, paper: {difference: 2.3, baseline: 126.5}}
+    5: {says: d = 3 adds less than one point over d = 2, arm: bert_d3, over: bert, less_than: 1, paper: {difference: -1.6, baseline: 128.8}}
+    6a: {says: BERT augmentation helps AoANet, arm: aoanet_bert, over: aoanet_none, paper: {difference: 2.5, baseline: 125.9}}
+    6b: {says: BERT augmentation helps X-LAN, arm: xlan_bert, over: xlan_none, paper: {difference: 2.5, baseline: 126.1}}
     7a: {says: Augmentation speeds up training per epoch, arm: bert, over: none, measure: validation_by_epoch}
     # The learning rate follows each run's own length, so only `repeated` has the same rate at the same update.
     7b: {says: Augmentation speeds up training per update, arm: bert, over: repeated, measure: validation_by_updates}

@@ -26,6 +26,7 @@ image:
     label_smoothing: 0
     sampling_increase: 0
     scst_epochs: 0
+    vocabulary: all
     max_words: 19
     beams: [3]
     beam_style: frozen

@@ -30,6 +30,7 @@ image:
     max_regions: 50
     forbid_unknown: true
     vocabulary: human
+    copies_add_updates: true
     scst_references: human
   evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr]}
   models:
@@ -38,4 +39,4 @@ image:
     none:
     bert: {augment: {method: bert, d: 2, p: 0.1}}
   claims:
-    1: {says: BERT augmentation beats no augmentation, arm: bert, over: none, margin: 1.5, paper: 2.7}
+    1: {says: BERT augmentation beats no augmentation, arm: bert, over: none, margin: 1.5, paper: {difference: 2.7, baseline: 126.1}}

@@ -4,7 +4,7 @@
 title: A pre-trained decoder on MusicCaps
 note: >-
   Hearing the right clip adds little here, so this is a weak test. On the validation clips the pre-trained decoder is
-  ahead. The paper's +0.9 is itself uncertain by 2.5 points, which the test against it leaves out.
+  ahead.
 seeds: [0, 1, 2, 3, 4, 5]
 tune_seeds: [100, 101]
 threads: 1
@@ -19,6 +19,7 @@ audio:
     lr: 3e-3
     batch_items: 16
     validations: 1
+    vocabulary: all
     trim_pieces: true
     forbid_unknown: true
     max_words: 95
@@ -32,4 +33,4 @@ audio:
     # Hears another clip, so it shows what the text alone gives. It trains for as long as `pretrained` chose to.
     shuffled: {train: {shuffle_inputs: true}, tune: {train.updates: [2000]}, seeds: [0]}
   claims:
-    1: {says: Pre-trained BERT_tiny beats a random one, arm: pretrained, over: random, margin: 2.5, paper: 0.9}
+    1: {says: Pre-trained BERT_tiny beats a random one, arm: pretrained, over: random, margin: 2.5, paper: {difference: 0.9, baseline: 62.2, error: 2.5}}

@@ -9,7 +9,14 @@ image:
   data: {layout: coco, folder: coco, redistribute: false}
   # The bottom-up features if they are in the folder; or else 50 vectors of the same width from ResNet-50.
   features: {regions: auto, backbone: microsoft/resnet-50, pixels: 448, grid: 7}
-  train: {epochs: 12, scst_epochs: 7, patience: null, beams: [5], max_words: 16}  # the paper cuts its captions
+  train:
+    epochs: 12
+    scst_epochs: 7
+    patience: null
+    beams: [5]
+    max_words: 16             # the paper cuts its captions,
+    vocabulary: all           # counts the words of each variant's own copies,
+    copies_add_updates: true  # and shows all copies in every epoch
   models:
     m2: {train: {max_regions: 50}}
   arms:
@@ -27,13 +34,13 @@ image:
     repeated: {augment: {method: repeat, d: 2}}
     nlpaug: {augment: {method: bert, engine: nlpaug}}
   claims:
-    1: {says: BERT augmentation beats no augmentation, arm: bert, over: none, paper: 2.7}
+    1: {says: BERT augmentation beats no augmentation, arm: bert, over: none, paper: {difference: 2.7, baseline: 126.1}}
     2: {says: BERT augmentation beats repeating the captions unchanged, arm: bert, over: repeated}
-    3: {says: BERT augmentation beats synonyms, arm: bert, over: synonym, paper: 1.4}
-    4a: {says: p = 0.1 beats p = 0.3, arm: bert, over: bert_p3, paper: 3.4}
-    4b: {says: p = 0.1 beats p = 0.5, arm: bert, over: bert_p5, paper: 2.3}
-    5: {says: d = 3 adds less than one point over d = 2, arm: bert_d3, over: bert, less_than: 1, paper: -1.6}
-    6a: {says: BERT augmentation helps AoANet, arm: aoanet_bert, over: aoanet_none, paper: 2.5}
-    6b: {says: BERT augmentation helps X-LAN, arm: xlan_bert, over: xlan_none, paper: 2.5}
+    3: {says: BERT augmentation beats synonyms, arm: bert, over: synonym, paper: {difference: 1.4, baseline: 127.4}}
+    4a: {says: p = 0.1 beats p = 0.3, arm: bert, over: bert_p3, paper: {difference: 3.4, baseline: 125.4}}
+    4b: {says: p = 0.1 beats p = 0.5, arm: bert, over: bert_p5, paper: {difference: 2.3, baseline: 126.5}}
+    5: {says: d = 3 adds less than one point over d = 2, arm: bert_d3, over: bert, less_than: 1, paper: {difference: -1.6, baseline: 128.8}}
+    6a: {says: BERT augmentation helps AoANet, arm: aoanet_bert, over: aoanet_none, paper: {difference: 2.5, baseline: 125.9}}
+    6b: {says: BERT augmentation helps X-LAN, arm: xlan_bert, over: xlan_none, paper: {difference: 2.5, baseline: 126.1}}
     7a: {says: Augmentation speeds up training per epoch, arm: bert, over: none, measure: validation_by_epoch}
     7b: {says: Augmentation speeds up training per update, arm: bert, over: none, measure: validation_by_updates}

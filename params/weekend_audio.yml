@@ -9,9 +9,9 @@ audio:
   data: {layout: audiocaps, folder: audiocaps, redistribute: false}
   model: bert_base  # the decoder that gained most from pre-training in the paper
   features: {weights: official, seconds: 10, pad: true}
-  train: {select_on: SPIDEr, beams: [1, 2, 3, 4, 5], max_words: 49}
+  train: {select_on: SPIDEr, beams: [1, 2, 3, 4, 5], max_words: 49, vocabulary: all}
   arms:
     bert_base:
     bert_base_random: {pretrained: false}
   claims:
-    1: {says: Pre-trained BERT_base beats a random one, arm: bert_base, over: bert_base_random, paper: 2.4, margin: 2.5}
+    1: {says: Pre-trained BERT_base beats a random one, arm: bert_base, over: bert_base_random, paper: {difference: 2.4, baseline: 61.0, error: 2.8}, margin: 2.5}

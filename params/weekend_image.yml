@@ -17,6 +17,8 @@ image:
     patience: null
     beams: [5]
     max_words: 16
+    vocabulary: all           # these two are the paper's recipe
+    copies_add_updates: true
     max_regions: 50
     batch_items: 50  # the paper's 10 leave most of a current GPU idle
     scst_batch_items: 50
@@ -27,5 +29,5 @@ image:
     bert: {augment: {method: bert, d: 2, p: 0.1}}
     repeated: {augment: {method: repeat, d: 2}}  # as many updates as bert, without new words
   claims:
-    1: {says: BERT augmentation beats no augmentation, arm: bert, over: none, paper: 2.7, margin: 2}
+    1: {says: BERT augmentation beats no augmentation, arm: bert, over: none, paper: {difference: 2.7, baseline: 126.1}, margin: 2}
     2: {says: BERT augmentation beats repeating the captions unchanged, arm: bert, over: repeated, margin: 2}

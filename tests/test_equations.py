@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional as F
 
-from bertcap.models import cpu_kernels
+from bertcap.system import cpu_kernels
 from bertcap.training.batches import IGNORED
 from bertcap.training.losses import token_losses
 from toys import WIDTH, toy_model

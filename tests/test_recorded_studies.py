@@ -7,7 +7,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from bertcap.analysis.claims import judge, outlooks
+from bertcap.analysis.claims import judge
+from bertcap.analysis.planning import outlooks
 from bertcap.analysis.results import Results
 from bertcap.config.arms import final_phase
 from bertcap.config.locations import HOME

@@ -1,30 +1,33 @@
-"""From a study's claims and its runs to a verdict on each, and to the seeds that would decide an open one."""
+"""From a study's claims and its runs to a verdict on each."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from bertcap.analysis.intervals import (
     ALPHA,
-    POWER,
     Difference,
     Variance,
     holm,
+    known_within,
     paired_difference,
     run_variance,
-    seed_variance,
 )
 from bertcap.analysis.results import Results
 from bertcap.config.arms import Arm, final_phase
 from bertcap.config.schema import Claim
-from bertcap.metrics.catalogue import PRIMARY
-from bertcap.system.limits import FEWEST_SEEDS, RUNS_IN_STUDY
+from bertcap.metrics.catalogue import METRICS
+from bertcap.system.limits import FEWEST_SEEDS
 
 Outcome = Literal["supported", "contradicted", "no effect", "no difference", "inconclusive", "estimate", "no verdict"]
-View = Callable[[dict[str, Any]], dict[str, Any]]  # from a run's evaluation, the scores that count
+View = Callable[[dict[str, Any]], dict[str, Any] | None]  # from a run's evaluation, the scores that count
+
+
+def on_validation(run: dict[str, Any]) -> dict[str, Any] | None:
+    return run.get("validation")
 
 
 @dataclass
@@ -44,6 +47,8 @@ class Finding:
     paper_p: float | None = None  # of the test that it equals the published one
     adjusted_paper_p: float | None = None
     differences: np.ndarray | None = None  # (seeds, items)
+    baselines: np.ndarray | None = None  # the scores of `claim.over`, likewise
+    pooled: Variance | None = None
     family: int = 0  # the claims that its test is corrected for, itself included
 
     @property
@@ -69,14 +74,51 @@ class Finding:
     def verdict(self) -> str:
         return f"no effect beyond ±{self.claim.margin:g}" if self.outcome == "no effect" else self.outcome
 
+    def beyond(self, gain: float) -> Difference | None:
+        """How far, in points, `arm` lies above `over` times 1 + `gain`. Zero is where the relative gain is that."""
+        if self.differences is None or self.baselines is None or not self.difference:
+            return None
+        return paired_difference(self.differences - gain * self.baselines, self.pooled)
+
+    @property
+    def gain(self) -> tuple[float, float, float]:
+        """The difference as a share of the baseline's score, and its 95% interval."""
+        if self.baselines is None or self.baselines.mean() <= 0:
+            return math.nan, math.nan, math.nan
+        gain = float(self.by_seed.mean() / self.baselines.mean())
+        rest = self.beyond(gain)
+        reach = rest.reach() / float(self.baselines.mean()) if rest else math.nan
+        return gain, gain - reach, gain + reach
+
+    @property
+    def paper_here(self) -> float | None:
+        """The published difference in this study's points: the same share of our baseline, if the paper's is known."""
+        return self.claim.paper.difference * self._paper_scale if self.claim.paper else None
+
+    @property
+    def _paper_scale(self) -> float:
+        theirs = self.claim.paper and self.claim.paper.baseline
+        return float(self.baselines.mean()) / theirs if theirs and self.baselines is not None else 1.0
+
+    @property
+    def beside_paper(self) -> Difference | None:
+        """Our difference less the published one, with the noise of both."""
+        paper = self.claim.paper
+        if not paper or not self.difference:
+            return None
+        rest = replace(self.difference, mean=self.difference.mean - paper.difference)
+        if paper.baseline:
+            rest = self.beyond(paper.difference / paper.baseline) or rest
+        return replace(rest, other=known_within((paper.error or 0.0) * self._paper_scale))
+
     @property
     def published_effect(self) -> Literal["ruled out", "exceeded", "not ruled out"] | None:
         """In this study's setting. It is exceeded where the difference is surely larger, in the same direction."""
-        if self.adjusted_paper_p is None or self.claim.paper is None:
+        if self.adjusted_paper_p is None or self.paper_here is None:
             return None
         if self.adjusted_paper_p > ALPHA:
             return "not ruled out"
-        return "exceeded" if (self.by_seed.mean() - self.claim.paper) * self.claim.paper > 0 else "ruled out"
+        return "exceeded" if (self.by_seed.mean() - self.paper_here) * self.paper_here > 0 else "ruled out"
 
     def came_late(self, *also: str) -> bool:
         """Whether the claim was written or changed after all its arms had scores. `also` names keys that count."""
@@ -86,7 +128,7 @@ class Finding:
 
 
 def _substance(claim: Claim, also: tuple[str, ...] = ()) -> str:
-    return claim.model_dump_json(include={"arm", "over", "measure", "less_than", "margin", "primary", *also})
+    return claim.model_dump_json(include={"arm", "over", "metric", "measure", "less_than", "margin", "primary", *also})
 
 
 def _withdrawn(results: Results) -> list[Claim]:
@@ -137,8 +179,8 @@ def _test_claims(family: list[Finding], removed: int) -> None:
 def _test_published(family: list[Finding]) -> None:
     """These tests are corrected among themselves, so quoting a paper changes no claim's verdict."""
     for finding in family:
-        if finding.difference and not finding.why_not:
-            finding.paper_p = finding.difference.p_value(finding.claim.paper or 0.0)
+        if finding.beside_paper and not finding.why_not:
+            finding.paper_p = finding.beside_paper.p_value()
     for finding, adjusted in zip(family, holm([finding.paper_p or 1.0 for finding in family]), strict=True):
         finding.adjusted_paper_p = adjusted if finding.paper_p else None
 
@@ -164,22 +206,38 @@ def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm], view: 
     if not seeds:
         return finding
     runs = [arm.runs[seed] for arm in arms for seed in seeds]
-    scores = _test_scores(runs, view) if claim.measure == "test" else _validation_scores(runs, claim.measure)
+    if claim.measure == "test":
+        scores, lack = _final_scores(runs, view, claim.metric), f"its runs have no {claim.metric} scores"
+    else:
+        scores, lack = _validation_scores(runs, claim.measure), "its arms were never validated over the same updates"
     if scores is None:
-        finding.why_not, finding.counts = "its arms were never validated over the same updates", False
+        finding.why_not, finding.counts = lack, False
         return finding
-    finding.differences = differences = contrast(claim, scores.reshape(len(arms), len(seeds), -1))
-    finding.by_seed = differences.mean(1)
+    scores = scores.reshape(len(arms), len(seeds), -1)
+    finding.differences, finding.baselines = contrast(claim, scores), scores[len(claim.arm) :].mean(0)
+    finding.by_seed = finding.differences.mean(1)
     if len(seeds) >= FEWEST_SEEDS:
-        pooled = pooled_variance(arms, every_arm, claim, view=view) if claim.measure == "test" else None
-        finding.difference = paired_difference(differences, pooled)
+        finding.pooled = pooled_variance(arms, every_arm, claim, view) if claim.measure == "test" else None
+        finding.difference = paired_difference(finding.differences, finding.pooled)
     return finding
 
 
-def _test_scores(runs: list[dict[str, Any]], view: View) -> np.ndarray:
-    """(runs, items): the scores in this view, joined by id."""
-    by_id = (dict(zip(run["ids"], view(run)["items"][PRIMARY], strict=True)) for run in runs)
-    return np.array([[scores[item] for item in runs[0]["ids"]] for scores in by_id])
+def _final_scores(runs: list[dict[str, Any]], view: View, metric: str) -> np.ndarray | None:
+    """(runs, items): the scores in this view, of which test items are joined by id. None if a run lacks them.
+
+    A corpus's BLEU or METEOR is no mean of its items'. Those are shifted to have that mean, and give only the spread.
+    """
+    rows = []
+    for run in runs:
+        seen = view(run)
+        if not seen or metric not in seen["items"]:
+            return None
+        scores = np.array(seen["items"][metric])
+        if not METRICS[metric].is_mean:
+            scores += seen["corpus"][metric] - scores.mean()
+        places = {item: place for place, item in enumerate(run["ids"])}
+        rows.append(scores if view is on_validation else scores[[places[item] for item in runs[0]["ids"]]])
+    return np.array(rows)
 
 
 def _validation_scores(runs: list[dict[str, Any]], measure: str) -> np.ndarray | None:
@@ -197,120 +255,16 @@ def _validation_scores(runs: list[dict[str, Any]], measure: str) -> np.ndarray |
     return np.stack([np.dot(share, run["validation_items"]) for share, run in zip(shares, runs, strict=True)])
 
 
-def pooled_variance(
-    arms: list[Arm], every_arm: list[Arm], claim: Claim, metric: str = PRIMARY, view: View = final_phase
-) -> Variance | None:
+def pooled_variance(arms: list[Arm], every_arm: list[Arm], claim: Claim, view: View = final_phase) -> Variance | None:
     """Arms that differ only in their captions tell each other how much a seed matters."""
     peers = [arm for arm in every_arm if (arm.size, arm.train) == (arms[0].size, arms[0].train) and arm.runs]
     # Two names for the same settings share their runs, which must count once.
     peers = list({str(arm.augment): arm for arm in sorted(peers, key=lambda arm: arm in arms)}.values())
     if not all(arm in peers for arm in arms):
         return None
-    scores = {(arm.name, seed): view(run)["corpus"].get(metric) for arm in peers for seed, run in arm.runs.items()}
+    views = {(arm.name, seed): view(run) for arm in peers for seed, run in arm.runs.items()}
+    scores: dict[tuple[str, int], Any] = {run: seen and seen["corpus"].get(claim.metric) for run, seen in views.items()}
     if None in scores.values():
         return None
     one_run = run_variance(scores)
     return Variance(one_run.value * (1 / len(claim.arm) + 1 / len(claim.over)), one_run.freedom)
-
-
-# How many seeds would decide a claim that is still open, judged from its runs or from its arms' searches.
-
-# Deviations of one item's difference in CIDEr between two arms: what changes with the seed, and what does not.
-SEED_NOISE, ITEM_NOISE = 60, 10
-
-
-@dataclass(frozen=True)
-class Noise:
-    """Of a difference in test scores."""
-
-    one_seed: float  # the variance between seeds
-    items: Variance  # what no number of seeds takes away
-
-    def resolution(self, seeds: int, alpha: float, margin: bool = False) -> float:
-        """The difference that so many seeds decide four times in five.
-
-        With a `margin` that includes "no effect" where there is none, which can fail on either side.
-        """
-        mean = Difference(0.0, Variance(self.one_seed / seeds, seeds - 1), self.items)
-        return mean.reach(alpha) + mean.reach(1 - POWER) if margin else mean.detectable(alpha)
-
-    def seeds_for(self, target: float, alpha: float, margin: bool = False) -> int | None:
-        """None if no study could have enough."""
-        counts = range(FEWEST_SEEDS, RUNS_IN_STUDY // 2 + 1)
-        return next((seeds for seeds in counts if self.resolution(seeds, alpha, margin) <= target), None)
-
-
-def usual_resolution(items: int, seeds: int, claims: int) -> float:
-    """Before any run: the difference that would be decided if the noise were as in the recorded studies."""
-    noise = Noise(SEED_NOISE**2 / items, Variance(ITEM_NOISE**2 / items, items - 1))
-    return noise.resolution(seeds, ALPHA / claims)
-
-
-def noise_of(differences: np.ndarray, items: int) -> Noise:
-    """From a (seeds, other items) array, for a test on so many `items`.
-
-    One seed cannot tell the sources apart. All is then put down to the kind that seeds average out: a lower bound.
-    """
-    seeds, seen = differences.shape
-    if seeds == 1:
-        return Noise(float(differences.var(ddof=1)) / items, Variance(0.0, items - 1))
-    of_items = paired_difference(differences).items.value * seen / items
-    return Noise(seed_variance(differences, items), Variance(of_items, items - 1))
-
-
-@dataclass(frozen=True)
-class Outlook:
-    finding: Finding
-    target: float  # the difference to be decided
-    aim: Literal["margin", "published", "observed"]  # where that comes from
-    basis: Literal["runs", "tuning"]
-    seeds_seen: int
-    seeds: int | None  # how many it takes; with one seed seen, at least
-    floor: float  # the smallest difference that any number of seeds would decide
-
-    @property
-    def limit(self) -> Literal["seeds", "items"]:
-        """Items are the limit where they take up most of the room that the target leaves."""
-        return "items" if self.floor > self.target * math.sqrt(0.5) else "seeds"
-
-
-def outlooks(results: Results, findings: list[Finding]) -> list[Outlook]:
-    """For each primary claim without a verdict, at the strictest of Holm's levels."""
-    family = [finding for finding in findings if finding.claim.primary and finding.arms]
-    open_ones = [finding for finding in family if finding.outcome in ("inconclusive", "no verdict")]
-    # The verdicts' own count, which includes removed claims. A claim with too few seeds would join it.
-    size = max((finding.family for finding in findings), default=0) + sum(not finding.counts for finding in family)
-    return list(filter(None, (_outlook(results, finding, ALPHA / size) for finding in open_ones)))
-
-
-def _outlook(results: Results, finding: Finding, alpha: float) -> Outlook | None:
-    claim, own, tuned = finding.claim, finding.differences, _from_tuning(finding)
-    enough = own is not None and (tuned is None or len(own) >= min(len(tuned), FEWEST_SEEDS))
-    seen = own if enough else tuned
-    if seen is None:
-        return None
-    if finding.difference:
-        noise = Noise(finding.difference.seeds.value * len(seen), finding.difference.items)
-    else:
-        noise = noise_of(seen, results.item_count(finding.modality, "test" if claim.measure == "test" else "val"))
-    aims: dict[Literal["margin", "published", "observed"], float | None] = {
-        "margin": claim.margin,
-        "published": claim.paper and abs(claim.paper - finding.null),
-        "observed": abs(float(seen.mean()) - finding.null),
-    }
-    for aim, target in aims.items():
-        if target:
-            seeds, floor = (
-                noise.seeds_for(target, alpha, aim == "margin"),
-                noise.resolution(10**9, alpha, aim == "margin"),
-            )
-            return Outlook(finding, target, aim, "runs" if enough else "tuning", len(seen), seeds, floor)
-    return None
-
-
-def _from_tuning(finding: Finding) -> np.ndarray | None:
-    """(tuning seeds, validation items): the difference between the arms' chosen candidates."""
-    chosen = [[trial["items"] for trial in arm.chosen.runs.values()] if arm.chosen else [None] for arm in finding.arms]
-    if finding.claim.measure != "test" or any(None in trials for trials in chosen):
-        return None
-    return contrast(finding.claim, np.array(chosen))

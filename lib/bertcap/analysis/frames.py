@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bertcap.analysis.claims import Finding, compare, judge, outlooks, withdrawn
+from bertcap.analysis.claims import Finding, View, compare, judge, on_validation, withdrawn
+from bertcap.analysis.planning import outlooks
 from bertcap.analysis.results import Results, amounts, colours, labels, method_of, model_label, starts_at_random
 from bertcap.config.arms import Arm, final_phase
-from bertcap.config.models import BertSize
+from bertcap.config.models import BertSize, NeighboursSize
 from bertcap.config.settings import SPLITS, AudioFeatures, ImageFeatures
 from bertcap.metrics.catalogue import METRICS, PRIMARY
 from bertcap.metrics.scores import STYLE_MEASURES
@@ -22,7 +23,8 @@ RUN = ["study", "modality", "arm", "model", "seed"]
 CLAIM = ["study", "modality", "claim"]
 VERDICT = """says arm over measure less_than verdict why_not difference low high p holm_p detectable seeds paper
 published_effect paper_p paper_holm_p margin within_holm_p primary added_later paper_added_later corrected_for amount
-train_captions""".split()
+train_captions metric gain gain_low gain_high validation validation_low validation_high paper_baseline paper_error
+paper_here""".split()
 SOURCES = {
     "regions": "bottom-up region features",
     "labels": "AudioSet's labels in place of audio, one vector each",
@@ -102,10 +104,12 @@ class StudyTables:
                 row |= {"phase": phase, **{key: found["chosen"][key] for key in ("epoch", "updates", "beam")}}
                 row |= {name: math.nan if score is None else score for name, score in found["corpus"].items()}
                 row["loss"] = np.mean(found["loss"]) if found.get("loss") else math.nan
+                row["unknown %"] = 100 * _or_nan(run["model"].get("unknown_share"))
+                row["neighbours"] = found["chosen"].get("neighbours", math.nan)
                 row["unavailable"] = "; ".join(dict.fromkeys(found["unavailable"].values()))
                 rows.append(row | found["style"] | {"signature": found["signature"]})
         metrics = [name for name in METRICS if name == PRIMARY or any(name in row for row in rows)]
-        more = [*STYLE_MEASURES, "signature", "loss", "unavailable"]
+        more = [*STYLE_MEASURES, "signature", "loss", "unavailable", "recited %", "unknown %", "neighbours"]
         return pd.DataFrame(rows, columns=[*RUN, "phase", "epoch", "updates", "beam", *metrics, *more])
 
     @cached_property
@@ -136,12 +140,30 @@ class StudyTables:
     def tuning(self) -> pd.DataFrame:
         """A row for each run of a search: its settings and its validation score."""
         rows = [
-            _named(arm, seed) | candidate.tuned | {"score": trial["score"], "chosen": candidate is arm.chosen}
+            _named(arm, seed)
+            | candidate.tuned
+            | {"score": trial["score"], "chosen": candidate is arm.chosen}
+            | {"at_cap": _length(arm, trial["history"])["at_cap"]}
             for arm in self.results.all_arms
             for candidate in arm.candidates
             for seed, trial in candidate.runs.items()
         ]
-        return pd.DataFrame(rows, columns=None if rows else ["modality", "arm", "seed", "score", "chosen"])
+        return pd.DataFrame(rows, columns=None if rows else ["modality", "arm", "seed", "score", "chosen", "at_cap"])
+
+    @cached_property
+    def lengths(self) -> pd.DataFrame:
+        """A row for each averaged run: the update of its best validation and of its last; whether its cap ended it."""
+        averaged = (found for found in self._runs() if found[0].train.schedule == "averaged")
+        rows = [_named(arm, seed) | _length(arm, run["history"]) for arm, seed, run in averaged]
+        return pd.DataFrame(rows, columns=["modality", "arm", "seed", "best", "last", "at_cap"])
+
+    @cached_property
+    def human(self) -> pd.DataFrame:
+        """A row for each modality whose test items have several references: how one scores against the others."""
+        found = {arm.modality: run["human"] for arm, _, run in self._runs() if run.get("human")}
+        rows = [{"modality": modality, **own, **own["corpus"]} for modality, own in found.items()]
+        metrics = [name for name in METRICS if any(name in row for row in rows)]
+        return pd.DataFrame(rows, columns=["modality", "items", "references", *metrics])
 
     def _runs(self) -> Iterator[tuple[Arm, int, dict[str, Any]]]:
         return ((arm, seed, run) for arm in self.results.all_arms for seed, run in arm.runs.items())
@@ -151,6 +173,10 @@ class StudyTables:
     @cached_property
     def _findings(self) -> list[Finding]:
         return judge(self.results)
+
+    def _seen(self, found: Finding, view: View, metric: str | None = None) -> Finding:
+        claim = found.claim.model_copy(update={"metric": metric or found.claim.metric})
+        return compare(found.name, found.modality, claim, self.results.arms(found.modality), view)
 
     def _claim(self, found: Finding) -> dict[str, Any]:
         return {"study": self.name, "modality": found.modality, "claim": found.name}
@@ -165,7 +191,13 @@ class StudyTables:
             row |= {"arm": " ".join(claim.arm), "over": " ".join(claim.over), "seeds": len(found.by_seed)}
             row |= {"verdict": found.verdict, "why_not": found.why_not, "detectable": found.detectable}
             row |= {"p": found.p, "holm_p": found.adjusted_p, "within_holm_p": found.adjusted_within_p}
-            row |= {"paper_p": found.paper_p, "paper_holm_p": found.adjusted_paper_p}
+            row |= dict(zip(("gain", "gain_low", "gain_high"), np.multiply(100, found.gain), strict=True))
+            if claim.measure == "test":
+                seen = _estimate(self._seen(found, on_validation)).values()
+                row |= dict(zip(("validation", "validation_low", "validation_high"), seen, strict=True))
+            if paper := claim.paper:
+                row |= {"paper": paper.difference, "paper_baseline": paper.baseline, "paper_error": paper.error}
+            row |= {"paper_here": found.paper_here, "paper_p": found.paper_p, "paper_holm_p": found.adjusted_paper_p}
             row |= {"published_effect": found.published_effect, "corrected_for": found.family}
             row |= {"added_later": found.came_late(), "paper_added_later": found.came_late("paper"), "amount": ""}
             if found.arms:
@@ -186,20 +218,19 @@ class StudyTables:
         """A row for each claim on test scores and each `view` of its runs. Only the `final` view has a verdict.
 
         `xe` is before self-critical training, and `other decoding` is the final model by the decoding it does not use.
+        A view that has a metric's name is the final model in that metric.
         """
         rows = []
         for found in self._findings:
             if found.claim.measure != "test" or not len(found.by_seed):
                 continue
-            arms = self.results.arms(found.modality)
-            views = {"final": found}
+            views = {"final": found, "other decoding": self._seen(found, lambda run: run.get("other_decoding"))}
             if any("scst" in run["phases"] for arm in found.arms for run in arm.runs.values()):
-                views["xe"] = compare(found.name, found.modality, found.claim, arms, lambda run: run["phases"]["xe"])
-            if all("other_decoding" in run for arm in arms for run in arm.runs.values()):
-                views["other decoding"] = compare(
-                    found.name, found.modality, found.claim, arms, lambda run: run["other_decoding"]
-                )
-            rows += [self._claim(found) | {"view": name} | _estimate(view) for name, view in views.items()]
+                views["xe"] = self._seen(found, lambda run: run["phases"]["xe"])
+            for name, metric in METRICS.items():
+                if metric.is_mean and name != found.claim.metric:
+                    views[name] = self._seen(found, final_phase, name)
+            rows += [self._claim(found) | {"view": name} | _estimate(v) for name, v in views.items() if len(v.by_seed)]
         return pd.DataFrame(rows, columns=[*CLAIM, "view", "difference", "low", "high"])
 
     @cached_property
@@ -218,6 +249,18 @@ class StudyTables:
 
 def _named(arm: Arm, seed: int) -> dict[str, Any]:
     return {"modality": arm.modality, "arm": arm.name, "seed": seed}
+
+
+def _or_nan(value: float | None) -> float:
+    return math.nan if value is None else value
+
+
+def _length(arm: Arm, history: list[dict[str, Any]]) -> dict[str, Any]:
+    """An averaged run whose last validation is its best was still improving: `patience` would have let it go on."""
+    rows = [row for row in history if row["phase"] == "xe"]
+    best = max(rows, key=lambda row: row[arm.train.select_on])
+    at_cap = arm.train.schedule == "averaged" and best is rows[-1]
+    return {"best": best["updates"], "last": rows[-1]["updates"], "at_cap": at_cap}
 
 
 def _estimate(found: Finding) -> dict[str, float]:
@@ -239,11 +282,17 @@ def _feature_settings(about: dict[str, Any]) -> str:
 def _settings(arm: Arm) -> dict[str, Any]:
     train = arm.train
     length = f"{train.updates:,} updates" if train.updates else f"{train.epochs} epochs"
+    if train.schedule == "averaged":
+        length = f"averaged, at most {length}"
+    if isinstance(arm.size, NeighboursSize):
+        length = "none"
     return {
         "model": arm.model,
         "model_label": model_label(arm),
         "is_bert": isinstance(arm.size, BertSize),
+        "is_lookup": isinstance(arm.size, NeighboursSize),
         "random_start": starts_at_random(arm),
+        "part_pretrained": getattr(arm.size, "pretrained", None) in ("embeddings", "layers"),
         "method": method_of(arm),
         "d": arm.augment.d,
         "p": arm.augment.p,

@@ -10,6 +10,7 @@ from scipy import optimize, special
 
 ALPHA, POWER = 0.05, 0.8
 SMALLEST_P = 1e-12
+KNOWN = 10**9  # the degrees of freedom of a variance that was not estimated here
 
 
 class Variance(NamedTuple):
@@ -17,18 +18,22 @@ class Variance(NamedTuple):
     freedom: int  # the degrees of freedom of this estimate
 
 
+EXACT = Variance(0.0, KNOWN)
+
+
 @dataclass(frozen=True)
 class Difference:
     mean: float
     seeds: Variance  # of the mean, from drawing other seeds
     items: Variance  # and from drawing other items
+    other: Variance = EXACT  # of the number that it is set against, such as a paper's
 
     def reach(self, alpha: float = ALPHA) -> float:
         """Half the width of the 1 − alpha interval.
 
         Each variance gets its own t (Banerjee 1961). Satterthwaite's single t is too narrow with three seeds.
         """
-        parts = self.seeds, self.items
+        parts = self.seeds, self.items, self.other
         return math.sqrt(sum(part.value * special.stdtrit(part.freedom, alpha / 2) ** 2 for part in parts))
 
     @property
@@ -70,6 +75,11 @@ def paired_difference(differences: np.ndarray, pooled: Variance | None = None) -
     of_seeds = max(by_seed.var(ddof=1), pooled.value) / seeds
     of_items = max(by_item.var(ddof=1) - rest / seeds, 0) / items  # the rest is already in the seeds' spread
     return Difference(float(mean), Variance(float(of_seeds), pooled.freedom), Variance(float(of_items), items - 1))
+
+
+def known_within(error: float) -> Variance:
+    """That of a number whose 95% interval reaches `error` to either side."""
+    return Variance(float(error / special.ndtri(ALPHA / 2)) ** 2, KNOWN)
 
 
 def unpaired_difference(a: np.ndarray, b: np.ndarray, peers: Sequence[np.ndarray | None] = (None, None)) -> Difference:

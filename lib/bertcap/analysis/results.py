@@ -6,7 +6,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from bertcap.config.arms import Arm
-from bertcap.config.models import MODELS, SIZES, BertSize
+from bertcap.config.models import MODELS, SIZES, BertSize, NeighboursSize
 from bertcap.config.schema import Claim
 from bertcap.config.settings import Augment, Train
 from bertcap.system.storage import RUN_SCORES, TRIAL_SCORES, read_json
@@ -101,6 +101,7 @@ METHODS = {  # a label and a colour
 }
 VARIANTS = {("bert", 2, 0.3): ORANGE, ("bert", 2, 0.5): VERMILION, ("bert", 3, 0.1): PURPLE}  # by method, d and p
 AUGMENTERS = {"bert-base-uncased": "BERT", "distilbert-base-uncased": "DistilBERT"}
+STARTS = {False: ", random", "embeddings": ", only its embeddings", "layers": ", only its layers"}
 AMOUNTS = ("train.train_fraction", "train.keep_items", "train.keep_captions")
 
 
@@ -139,8 +140,8 @@ def _copies_label(arm: Arm) -> str:
 def _label(arm: Arm) -> str:
     if arm.label:
         return arm.label
-    words = [f"{model_label(arm)}, random" if starts_at_random(arm) else model_label(arm)]
-    if arm.augment.method != "none" or not isinstance(arm.size, BertSize):
+    words = [model_label(arm) + STARTS.get(getattr(arm.size, "pretrained", True), "")]
+    if arm.augment.method != "none" or not isinstance(arm.size, BertSize | NeighboursSize):
         words.append(_copies_label(arm))
     if arm.train.init:
         words.append("warm start")

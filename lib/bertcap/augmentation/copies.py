@@ -150,13 +150,19 @@ def make_copies(
 
 
 def replacer_for(
-    texts: list[str], settings: Augment, cache: Path | None, batch_size: int = 64, device: str = "auto"
+    texts: list[str],
+    settings: Augment,
+    cache: Path | None,
+    batch_size: int = 64,
+    device: str = "auto",
+    exact: bool = False,
 ) -> Replacer:
+    """With `exact`, a model computes in fp32 whatever the study's precision."""
     match settings.method:
         case "bert":
             from bertcap.augmentation.masked_lm import Contextual  # the others need no torch
 
-            return Contextual(settings, cache, batch_size, device)
+            return Contextual(settings, cache, batch_size, device, exact)
         case "synonym":
             return Synonyms(settings)
         case "random":

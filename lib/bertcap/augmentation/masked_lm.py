@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from bertcap.augmentation.edits import Candidates, Edit, Pick, Word, draw_position, edit_for, is_word
 from bertcap.config.settings import Augment
 from bertcap.errors import InputError
-from bertcap.models.cpu_kernels import largest, use_fast_linear
+from bertcap.system.cpu_kernels import largest, use_fast_linear
 from bertcap.system.devices import autocast, choose_device, working_dtype
 from bertcap.system.hub import check_masked_lm, folder_identity, model_config, model_folder, model_type
 from bertcap.system.storage import replacing
@@ -63,19 +63,20 @@ def use_int8(model: nn.Module) -> None:
 
 
 @lru_cache(maxsize=2)
-def masked_lm(name: str, device: str = "auto", int8: bool = False) -> "MaskedLM":
-    return MaskedLM(name, device, int8)
+def masked_lm(name: str, device: str = "auto", int8: bool = False, exact: bool = False) -> "MaskedLM":
+    return MaskedLM(name, device, int8, exact)
 
 
 class MaskedLM:
-    def __init__(self, name: str, device: str, int8: bool = False) -> None:
+    def __init__(self, name: str, device: str, int8: bool = False, exact: bool = False) -> None:
         import transformers
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self.name, self.folder, self.device = name, model_folder(name, reads="text"), choose_device(device)
         self.int8 = int8 and int8_is_faster(device)
-        self.precision = "auto" if self.device.type == "cpu" and not self.int8 else "fp32"  # a GPU has no need to round
+        rounds = self.device.type == "cpu" and not (self.int8 or exact)  # a GPU has no need to
+        self.precision = "auto" if rounds else "fp32"
         check_masked_lm(name)
         stated = model_config(name)
         self.config = transformers.AutoConfig.for_model(**stated | {"model_type": model_type(name, stated)})
@@ -235,9 +236,11 @@ class PredictionCache:
 
 
 class Contextual:
-    def __init__(self, settings: Augment, cache: Path | None, batch_size: int, device: str) -> None:
+    def __init__(
+        self, settings: Augment, cache: Path | None, batch_size: int, device: str, exact: bool = False
+    ) -> None:
         self.settings, self.batch_size = settings, batch_size
-        self.lm = masked_lm(settings.model, device, settings.int8)
+        self.lm = masked_lm(settings.model, device, settings.int8, exact)
         self.spellings = self.lm.words
         self.top_k = min(settings.top_k, len(self.lm.words))
         rounded = "" if working_dtype(self.lm.device, self.lm.precision) == torch.float32 else "-bf16"

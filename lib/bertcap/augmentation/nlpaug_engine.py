@@ -14,7 +14,7 @@ from bertcap.augmentation.edits import TOKEN, Copy, Edit, draws_for
 from bertcap.augmentation.masked_lm import MaskedLM
 from bertcap.config.settings import Augment
 from bertcap.errors import InputError, Unavailable
-from bertcap.models.cpu_kernels import use_fast_linear
+from bertcap.system.cpu_kernels import use_fast_linear
 from bertcap.system.devices import choose_device
 from bertcap.system.progress import batches_of
 

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from bertcap.config.keys import without_paths
-from bertcap.config.models import MODELS, SIZES, BertSize, Size
+from bertcap.config.models import MODELS, SIZES, BertSize, NeighboursSize, Pretrained, Size
 from bertcap.config.schema import (
     ArmEntry,
     AudioPart,
@@ -22,7 +22,7 @@ from bertcap.config.schema import (
     sweep_points,
     validated,
 )
-from bertcap.config.settings import Augment, Method, Settings, Train
+from bertcap.config.settings import Augment, Method, Settings, Train, implied
 from bertcap.errors import InputError, listing
 from bertcap.system import limits
 
@@ -84,6 +84,7 @@ class Arm:
     point: Point = field(default_factory=dict)
     tuned: Point = field(default_factory=dict)  # of a candidate: its values for the settings that are searched
     candidates: tuple["Arm", ...] = ()
+    augmenters: tuple[Augment, ...] = ()  # its section's, whose words a shared vocabulary admits
     chosen: "Arm | None" = None  # until one is, the arm has its first candidate's settings
     # Once its study is recorded:
     runs: dict[int, dict[str, Any]] = field(default_factory=dict)  # by seed: evaluation.json, or else trial.json
@@ -121,13 +122,47 @@ def resolve_arms(study: Study, overrides: Overrides | None = None) -> list[Arm]:
             _check_varied(part, modality, own)
         for name in part.models:  # a mistyped name would otherwise leave its model at paper size
             _size(part, name, f"{modality}.models.{name}", None, {})
-        arms += own
+        augmenters = _augmenters(part, modality)
+        arms += [replace(arm, augmenters=augmenters) for arm in own]
     for wanted in study.arms or ():
         if not any(_names(wanted, arm.base, arm.point) for arm in arms):
             raise InputError(f"arms: {wanted!r} runs at no such point of the sweep")
     if any(arm.candidates for arm in arms) and (both := {s for arm in arms for s in arm.seeds} & {*study.tune_seeds}):
         raise InputError(f"tune_seeds: the study's own runs use {listing(sorted(both))}; give the search other seeds")
     return arms
+
+
+def _augmenters(part: Part, modality: str) -> tuple[Augment, ...]:
+    """The sources of new words in all of a section's arms, whichever of them run. An optional arm's may be absent."""
+    found: set[Augment] = set()
+    for point, search in sweep_points(part, modality):
+        for name, arm in part.arms.items():
+            grid = {
+                key: values for key, values in (part.tune | search | arm.tune).items() if key.startswith("augment.")
+            }
+            for tuned in [] if arm.optional else combinations(grid):
+                if source := source_of_words(_augment(part, arm, f"{modality}.arms.{name}", point, tuned)):
+                    found.add(source)
+    return tuple(sorted(found, key=str))
+
+
+def source_of_words(augment: Augment) -> Augment | None:
+    """Only the settings that decide which words it offers, and not how many or when. None if it offers none."""
+    top_k = augment.top_k if augment.draw == "top_k" else 1000
+    match augment.method:
+        case "bert":
+            return Augment(method="bert", model=augment.model, top_k=top_k)
+        case "synonym":
+            return Augment(method="synonym", thesaurus=augment.thesaurus, q=augment.q, top_k=top_k)
+        case "random":
+            return Augment(method="random")
+    return None
+
+
+def admits_copies(size: Size, train: Train) -> bool:
+    """Whether a run's vocabulary takes in its section's augmenters' words. BERT's own pieces spell any word."""
+    whole = isinstance(size, NeighboursSize) or (isinstance(size, BertSize) and not train.trim_pieces)
+    return train.vocabulary == "shared" and not whole
 
 
 def _names(wanted: str, arm: str, point: Point) -> bool:
@@ -184,6 +219,8 @@ def _resolve(
         )
         found.setdefault(settings, candidate)
     first, *others = candidates = tuple(found.values())
+    if isinstance(first.size, NeighboursSize):
+        _check_untrained(first, {*own, *arm.tune}, where)
     # A section's `fresh` passes by the arms that cannot use it, as its `p` does. An arm's own must be read.
     strict = {*arm.tune, *(own if first.augment.method in ("random", "file", "function") else own & STRICT)}
     if unread := [key for key in strict if _unread(key, first.augment, candidates)]:
@@ -200,6 +237,15 @@ def _resolve(
     )
 
 
+def _check_untrained(arm: Arm, own: set[str], where: str) -> None:
+    """The section's training settings pass the lookup by. Its `own` must be read."""
+    read = {f"train.{name}" for name in NeighboursSize.reads} | {"model.counts", "augment.method"}
+    if unread := own - read:
+        raise InputError(f"{where}: neighbours is not trained, and does not read {min(unread)}")
+    if arm.augment.method != "none":
+        raise InputError(f"{where}: neighbours looks up human captions, and takes no copies")
+
+
 def _settings(
     part: ImagePart | AudioPart, arm: ArmEntry, where: str, point: Point, tuned: Point, overrides: Point
 ) -> tuple[Size, Augment, Train]:
@@ -209,15 +255,20 @@ def _settings(
     size = _size(part, model, f"{modality}.models.{model}" if model in part.models else where, arm.pretrained, sizes)
     own = validated(Train, part.models.get(model, {}).get("train") or {}, f"{modality}.models.{model}.train")
     preset = size.recipe | (MODELS[model].recipe if model in MODELS else {})
+    layers = [_given(part.train), _given(own), _group("train", point), _given(arm.train), _group("train", tuned)]
+    given, augment = _merged(layers), _augment(part, arm, where, point, tuned)
+    if isinstance(size, NeighboursSize):
+        read = {key: value for key, value in given.items() if key in size.reads or key in layers[1]}
+        if unread := read.keys() - size.reads:
+            raise InputError(f"{modality}.models.{model}: it is not trained, and does not read train.{min(unread)}")
+        return size, augment, validated(Train, preset | read, f"{where}.train")
     if isinstance(part, AudioPart) and part.features.fine_tuned and not isinstance(size, BertSize):
         raise InputError(f"{where}: {model} cannot fine-tune CNN10; set audio.features.frozen to true")
-    layers = [_given(part.train), _given(own), _group("train", point), _given(arm.train), _group("train", tuned)]
-    given = _merged(layers)
-    train = validated(Train, preset | given, f"{where}.train")
+    train = validated(Train, preset | implied(given) | given, f"{where}.train")
     if train.max_words and "max_length" not in given:
         train = train.model_copy(update={"max_length": max(size.steps, train.max_words + 1)})
-    if train.vocabulary == "human" and "forbid_unknown" not in given:  # the copies' new words would teach it that token
-        train = train.model_copy(update={"forbid_unknown": True})
+    if isinstance(size, BertSize) and train.vocabulary == "shared" and "min_count" not in given:
+        train = train.model_copy(update={"min_count": 1})  # BERT knows even the rarest piece
     section = {*layers[0], *layers[2], *layers[4].keys() - _group("train", arm.tune)}  # with its sweep and search
     levels: list[Collection[str]] = [
         section,
@@ -226,6 +277,10 @@ def _settings(
         _group("train", overrides),
     ]
     _check_training(train, size, levels, part.evaluate.both_decodings, f"{where}.train")
+    return size, augment, train
+
+
+def _augment(part: Part, arm: ArmEntry, where: str, point: Point, tuned: Point) -> Augment:
     layers = [_given(part.augment), _group("augment", point), _given(arm.augment), _group("augment", tuned)]
     augment = validated(Augment, _merged(layers), f"{where}.augment")
     if "method" not in augment.model_fields_set and _given(arm.augment):
@@ -233,7 +288,7 @@ def _settings(
     if augment.method in ("file", "function") and not getattr(augment, augment.method):
         raise InputError(f"{where}.augment: the method {augment.method} needs `{augment.method}:` too")
     # Keep only what the method reads, so that arms which do the same thing share their stages.
-    return size, Augment(**augment.model_dump(include={"method", *READS[augment.method]})), train
+    return Augment(**augment.model_dump(include={"method", *READS[augment.method]}))
 
 
 def _check_training(train: Train, size: Size, levels: list[Collection[str]], both_decodings: bool, where: str) -> None:
@@ -244,14 +299,23 @@ def _check_training(train: Train, size: Size, levels: list[Collection[str]], bot
 
     if train.sampling_increase and not size.recurrent:
         raise InputError(f"{where}.sampling_increase: scheduled sampling needs an LSTM decoder")
-    by_epoch = train.schedule == "step" or train.sampling_increase
-    if train.updates and not by_epoch and last("epochs") >= last("updates"):
+
+    def given_beside(name: str, other: str) -> bool:
+        return last(name) >= max(last(other), 0)
+
+    averaged, by_epoch = train.schedule == "averaged", train.schedule == "step" or train.sampling_increase
+    if train.updates and not by_epoch and given_beside("epochs", "updates"):
         raise InputError(f"{where}: updates takes the place of epochs; give one of them, or updates: null")
-    if train.updates and train.patience and not train.scst_epochs and last("patience") >= last("updates"):
-        raise InputError(f"{where}.patience: a fixed number of updates is never cut short")
+    if train.updates and train.patience and not (averaged or train.scst_epochs) and given_beside("patience", "updates"):
+        raise InputError(f"{where}.patience: a fixed number of updates is cut short only under schedule: averaged")
+    if train.updates and train.copies_add_updates and given_beside("copies_add_updates", "updates"):
+        raise InputError(f"{where}.copies_add_updates: the number of updates is fixed; give epochs in its place")
+    for name in ("warmup_epochs", "decay", "decay_every"):
+        if averaged and given_beside(name, "schedule"):
+            raise InputError(f"{where}.{name}: under schedule: averaged the rate stays the same after warmup_updates")
     if not train.updates and last("validations") > last("updates"):
         raise InputError(f"{where}.validations: this needs updates; otherwise every epoch ends with one")
-    for name in ("consensus_samples", "consensus_top_k", "consensus_temperature"):
+    for name in ("consensus_samples", "consensus_draws", "consensus_top_k", "consensus_temperature"):
         if train.decode == "beam" and not both_decodings and last(name) > last("decode"):
             raise InputError(f"{where}.{name}: this needs decode: consensus")
     if train.updates and train.updates < train.validations:
@@ -262,7 +326,7 @@ def _check_training(train: Train, size: Size, levels: list[Collection[str]], bot
         raise InputError(f"{where}.decoupled_decay: give a weight_decay too")
 
 
-def _size(part: Part, model: str, where: str, pretrained: bool | None, varied: dict[str, Any]) -> Size:
+def _size(part: Part, model: str, where: str, pretrained: Pretrained | None, varied: dict[str, Any]) -> Size:
     values = (MODELS[model].values if model in MODELS else {}) | part.models.get(model, {})
     values.pop("train", None)
     if str(values.get("architecture")) not in SIZES:
@@ -270,6 +334,8 @@ def _size(part: Part, model: str, where: str, pretrained: bool | None, varied: d
             f"{where}: there is no model {model!r}; use one of {', '.join(MODELS)}, "
             f"or define it under models: with an architecture ({', '.join(SIZES)})"
         )
+    if values["architecture"] == "neighbours":  # a section's search of dropout passes it by
+        varied = {key: value for key, value in varied.items() if key in NeighboursSize.model_fields}
     if pretrained is not None:
         if values["architecture"] != "bert":
             raise InputError(f"{where}.pretrained: only a BERT decoder can be pre-trained")

@@ -3,7 +3,7 @@
 from pathlib import PurePath
 from typing import Any
 
-from bertcap.config.settings import AudioFeatures, Settings
+from bertcap.config.settings import AudioFeatures, Settings, Train
 
 # Stored keys count these even at their defaults. Add none: any other counts only where it is not at its
 # default, so that a new setting leaves every earlier key as it was.
@@ -26,6 +26,8 @@ ALWAYS = {
     ),
     "Evaluate": "metrics tokenizer",
 }
+# These have other defaults now. Stored keys leave them out where they have these values, and count any other.
+UNCOUNTED = {"vocabulary": "all", "copies_add_updates": True}
 PATHS = (
     "backbone",
     "weights",
@@ -48,6 +50,11 @@ def keyed(settings: Settings) -> dict[str, Any]:
     counted = settings.model_dump(mode="json", include={"architecture", *always, *settings.changed()} - DESCRIPTIVE)
     if isinstance(settings, AudioFeatures) and settings.vectors:  # no clip is cut; stored keys have this value there
         counted["seconds"] = 10.0
+    if isinstance(settings, Train):
+        for name, value in UNCOUNTED.items():
+            counted[name] = getattr(settings, name)
+            if counted[name] == value or (name == "copies_add_updates" and settings.updates):
+                del counted[name]
     return counted
 
 

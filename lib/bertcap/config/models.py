@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from bertcap.models.interface import Captioner
 
 
+Pretrained = bool | Literal["embeddings", "layers"]  # all of BERT, none of it, or only that part
+
+
 class Size(Settings):
     architecture: str
     recipe: ClassVar[dict[str, Any]] = {}  # its authors' settings, where they are not those of `Train`
@@ -136,7 +139,7 @@ class BertSize(Size):
 
     architecture: Literal["bert"] = "bert"
     checkpoint: str
-    pretrained: bool = True
+    pretrained: Pretrained = True
     layers: Count | None = None  # these three size a random decoder without its checkpoint
     width: Annotated[int, Number, Field(ge=64, multiple_of=64)] | None = None
     tokenizer: str | None = None
@@ -174,6 +177,20 @@ class BertSize(Size):
         return (self.layers, self.width) if self.pretrained else (None, None)
 
 
+class NeighboursSize(Size):
+    """The captioner without training, `training/neighbours.py`."""
+
+    architecture: Literal["neighbours"] = "neighbours"
+    counts: Annotated[tuple[Annotated[int, Number, Field(ge=1, le=1000)], ...], Field(min_length=1)] = (
+        1, 2, 4, 8, 16, 32, 64, 128
+    )  # fmt: skip
+
+    recipe: ClassVar[dict[str, Any]] = {"decode": "consensus"}
+    reads: ClassVar[set[str]] = {  # of the training settings
+        "train_fraction", "keep_items", "keep_captions", "shuffle_inputs", "max_regions", "consensus_draws", "select_on"
+    }  # fmt: skip
+
+
 @dataclass(frozen=True)
 class Model:
     label: str
@@ -208,6 +225,7 @@ MODELS = {
     "bert_medium_8": Model("BERT_medium (8 layers)", BertSize, "#44AA99", _compact(8, 512)),  # Google's BERT-Medium
     "bert_base": Model("BERT_base", BertSize, "#AA4499", {"checkpoint": "google-bert/bert-base-uncased"}, {"lr": 5e-5}),
     "roberta_base": Model("RoBERTa_base", BertSize, "#117733", {"checkpoint": "FacebookAI/roberta-base"}, {"lr": 5e-5}),
+    "neighbours": Model("Nearest captions", NeighboursSize, "#8c8c8c"),
 }
 SIZES = {model.values["architecture"]: model.kind for model in MODELS.values()}
 

@@ -46,7 +46,7 @@ def overridden(values: dict[str, Any], key: str, value: Any, given: Overrides) -
 
 def _set_aside(section: dict[str, Any], name: str) -> dict[str, Any]:
     """Without a setting whose place another has taken. The step schedule still counts in epochs, so those stay."""
-    if name == "epochs" and section["train"].get("schedule") not in ("one_cycle", "noam"):
+    if name == "epochs" and section["train"].get("schedule") not in ("one_cycle", "noam", "averaged"):
         return _without(section, ["tune", "train.epochs"])
     return _without(_unrivalled(section, ["train", name]), ["train", name])
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
+from bertcap.config.models import Pretrained
 from bertcap.config.settings import (
     AudioFeatures,
     AudioLayout,
@@ -16,6 +17,7 @@ from bertcap.config.settings import (
     Evaluate,
     ImageFeatures,
     ImageLayout,
+    Metric,
     Number,
     Positive,
     Settings,
@@ -23,6 +25,7 @@ from bertcap.config.settings import (
     Whole,
 )
 from bertcap.errors import InputError, listing
+from bertcap.metrics.catalogue import PRIMARY
 
 # Checking a study file's values, so that every problem is named by its dotted key.
 
@@ -93,7 +96,7 @@ class ArmEntry(Settings):
 
     label: str | None = None
     model: str | None = None
-    pretrained: bool | None = None
+    pretrained: Pretrained | None = None
     augment: Augment = Augment()
     train: Train = Train()
     seeds: Seeds | None = None
@@ -102,15 +105,29 @@ class ArmEntry(Settings):
     at: Points | None = None  # the points of the sweep where it runs
 
 
+class Published(Settings):
+    """What a paper reports. A bare number is its `difference`."""
+
+    difference: Annotated[float, Number]
+    baseline: Positive | None = None  # the score that it is a gain over; with it, relative gains are compared
+    error: Positive | None = None  # half the width of the difference's 95% interval
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_number(cls, value: Any) -> Any:
+        return {"difference": value} if isinstance(value, int | float | str) else value
+
+
 class Claim(Settings):
     """That `arm` scores higher than `over`. Where a side lists several arms, it is their mean."""
 
     says: str
     arm: ArmNames
     over: ArmNames
+    metric: Metric = PRIMARY
     measure: Literal["test", "validation_by_epoch", "validation_by_updates"] = "test"
     less_than: Annotated[float, Number] | None = None  # claims instead that the difference is under this
-    paper: Annotated[float, Number] | None = None  # the difference that a paper reports
+    paper: Published | None = None
     margin: Positive | None = None  # the smallest difference that would matter
     primary: bool = True  # false makes it an estimate, without a test
     at: Points | None = None  # the points of the sweep where it is tested; at the others it is an estimate
@@ -121,6 +138,8 @@ class Claim(Settings):
             raise ValueError("an arm may stand only once in a claim")
         if self.margin is not None and self.less_than is not None:
             raise ValueError("a claim has a margin or less_than, not both")
+        if self.measure != "test" and self.metric != PRIMARY:
+            raise ValueError(f"the measure {self.measure} is in {PRIMARY} alone")
         return self
 
 
@@ -144,6 +163,8 @@ class Part(Settings):
             unknown = [arm for arm in claim.arm + claim.over if arm not in self.arms]
             if unknown:
                 raise ValueError(f"claim {name} names {listing(unknown)}, but the arms are {listing(self.arms, 40)}")
+            if claim.metric not in self.evaluate.metrics:
+                raise ValueError(f"claim {name} is in {claim.metric}; add that to evaluate.metrics")
         return self
 
 

@@ -185,7 +185,8 @@ class Train(Settings):
     train_fraction: Annotated[float, Number, Field(gt=0, le=1)] = 1.0
     keep_items: Count | None = None
     keep_captions: Count | None = None
-    vocabulary: Literal["all", "human"] = "all"
+    vocabulary: Literal["shared", "all", "human"] = "shared"
+    copies_add_updates: bool = False
     shuffle_inputs: bool = False
     min_count: Count = 5
     trim_pieces: bool = False
@@ -200,7 +201,7 @@ class Train(Settings):
     batch_items: Count = 10
     captions_per_item: Count = 5
     lr: Positive = 5e-4
-    schedule: Literal["noam", "one_cycle", "step"] = "step"
+    schedule: Literal["noam", "one_cycle", "step", "averaged"] = "step"
     warmup_updates: Count = 10_000
     warmup_epochs: Whole = 0
     decay: Annotated[float, Number, Field(gt=0, le=1)] = 1.0
@@ -233,6 +234,7 @@ class Train(Settings):
     # Decoding and selection
     decode: Decoding = "beam"
     consensus_samples: Annotated[int, Number, Field(ge=2, le=1000)] = 32
+    consensus_draws: Annotated[int, Number, Field(ge=1, le=100)] = 1
     consensus_top_k: Count = 20
     consensus_temperature: Positive = 0.8
     beams: Annotated[tuple[Annotated[int, Number, Field(ge=1, le=100)], ...], Field(min_length=1)] = (5,)
@@ -256,6 +258,25 @@ class Train(Settings):
     @property
     def positions(self) -> int:
         return max(self.steps, self.words + 1)
+
+
+def implied(given: dict[str, Any]) -> dict[str, Any]:
+    """The defaults that follow from the training settings that were `given`."""
+    defaults: dict[str, Any] = {}
+    if given.get("vocabulary") != "all":  # the few words of the copies that it lacks would teach it that token
+        defaults["forbid_unknown"] = True
+    if given.get("schedule") == "averaged":
+        defaults |= {"warmup_updates": 50, "patience": 2}
+        if "epochs" not in given:
+            defaults["updates"] = 8_000
+        updates = given.get("updates", defaults.get("updates"))
+        if isinstance(updates, int):
+            defaults["validations"] = max(1, min(16, updates // 10))
+    return defaults
+
+
+def train_settings(given: dict[str, Any]) -> Train:
+    return checked(Train, **implied(given) | given)
 
 
 class Evaluate(Settings):

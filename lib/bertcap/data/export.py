@@ -33,6 +33,12 @@ def forms(captions: Iterable[str]) -> Iterator[str]:
             yield bare
 
 
+def as_models_write(caption: str) -> str:
+    """In lower case and without punctuation, which a metric that reads raw text would otherwise reward."""
+    plain = " ".join(re.sub(r'[,.!?;:"]', " ", caption.lower()).split())
+    return plain if tokenize(plain) == tokenize(caption) else caption
+
+
 def human_markers(captions: Iterable[str]) -> set[str]:
     return set(map(marker, forms(captions)))
 
@@ -43,11 +49,15 @@ def is_withheld(caption: object) -> bool:
 
 def withhold(evaluation: dict[str, Any], human: Collection[str]) -> dict[str, Any]:
     """A run's evaluation, with a marker in place of each caption whose marker is among the `human` ones."""
+
+    def shared(captions: Iterable[str]) -> list[str]:
+        return [mark if (mark := marker(text)) in human else text for text in captions]
+
     phases = {}
     for name, phase in evaluation["phases"].items():
-        markers = map(marker, phase["captions"])
-        captions = [mark if mark in human else text for mark, text in zip(markers, phase["captions"], strict=True)]
-        phases[name] = phase | {"captions": captions}
+        phases[name] = phase | {"captions": shared(phase["captions"])}
+        if "further_draws" in phase:
+            phases[name]["further_draws"] = list(map(shared, phase["further_draws"]))
     return evaluation | {"phases": phases}
 
 
@@ -63,7 +73,7 @@ def restored(captions: Mapping[Any, str], known: Iterable[str]) -> dict[Any, str
     for text in forms(known) if wanted else ():
         mark = marker(text)
         if mark in wanted:
-            found[mark] = text
+            found[mark] = as_models_write(text)
             if len(found) == len(wanted):
                 break
     absent = sum(text in wanted and text not in found for text in captions.values())

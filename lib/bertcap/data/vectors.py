@@ -120,8 +120,12 @@ def vector_hashes(source: Path, corpus: pd.DataFrame) -> dict[str, str]:
         for item, name in names.items():
             rows = _rows(np.asarray(arrays[name]()), item, source)
             if len(np.unique(rows.ravel()[:4096])) > FEW_VALUES:
-                hashes[item] = hashlib.sha256(rows.astype("<f4").tobytes()).hexdigest()
+                hashes[item] = vector_hash(rows)
     return hashes
+
+
+def vector_hash(rows: np.ndarray) -> str:
+    return hashlib.sha256(rows.astype("<f4").tobytes()).hexdigest()
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from bertcap.data.media import read_image, read_sound
 from bertcap.data.store import FeatureStore, write_store
 from bertcap.data.vectors import read_regions
 from bertcap.errors import InputError, listing
-from bertcap.models.cpu_kernels import use_fast_linear
+from bertcap.system.cpu_kernels import use_fast_linear
 from bertcap.system.devices import autocast, choose_device
 from bertcap.system.hub import folder_identity, model_folder
 from bertcap.system.progress import batches_of

@@ -12,7 +12,8 @@ from bertcap.metrics.meteor import meteor
 from bertcap.metrics.ngrams import Cider, Overlap, Tokens, bleu, bleu_statistics, rouge_l
 from bertcap.metrics.spice import spice, why_no_spice
 
-PRIMARY = "CIDEr"  # what claims, searches and figures are about
+PRIMARY = "CIDEr"  # what claims, searches and figures are about, unless they name another
+SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 Result = tuple[float, np.ndarray]  # of one system, from 0 to 1: the corpus's score, and each item's
 
 
@@ -23,6 +24,8 @@ class Scoring:
     systems: Sequence[list[list[str]]]
     references: Sequence[Sequence[Tokens]]
     cider: Cider
+    texts: Sequence[Sequence[str]]  # the systems and the references as they were written
+    reference_texts: Sequence[Sequence[str]]
     cache: Path | None = None
     results: dict[str, list[Result]] = field(default_factory=dict)
 
@@ -74,6 +77,14 @@ def _spider(scoring: Scoring) -> list[Result]:
     return _means((a + b) / 2 for (_, a), (_, b) in zip(scoring["SPICE"], scoring["CIDEr"], strict=True))
 
 
+def _sbert(scoring: Scoring) -> list[Result]:
+    from bertcap.metrics.sbert import sbert  # which brings torch
+
+    cosines = sbert(SENTENCE_MODEL, scoring.texts, scoring.reference_texts, scoring.cache)
+    written = ([bool(tokens) for tokens in system] for system in scoring.systems)
+    return _means(np.where(has_words, own, 0.0) for has_words, own in zip(written, cosines, strict=True))
+
+
 @dataclass(frozen=True)
 class Program:
     """A Java program that a metric runs."""
@@ -88,6 +99,7 @@ class Metric:
     compute: Callable[[Scoring], list[Result]]
     is_mean: bool  # whether the corpus's score is the mean of its items', so that systems can be paired by item
     program: Program | None = None
+    model: str | None = None  # on Hugging Face
 
 
 METEOR = Program(lambda _fetch: why_no_java(), 4, 0.002)
@@ -99,6 +111,7 @@ METRICS = {
     "CIDEr": Metric(_cider, is_mean=True),
     "SPICE": Metric(_spice, is_mean=True, program=SPICE),
     "SPIDEr": Metric(_spider, is_mean=True, program=SPICE),
+    "SBERT": Metric(_sbert, is_mean=True, model=SENTENCE_MODEL),
 }
 # A study's default. It stays as it is when a metric is added, since it is part of every stored evaluation's key.
 OF_THE_PAPERS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE", "SPIDEr")

@@ -2,10 +2,12 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +15,7 @@ from scipy import sparse
 from bertcap.metrics.ngrams import ORDERS, SIGMA, Tokens
 from bertcap.system.arrayfiles import load_arrays, save_arrays
 
+C = TypeVar("C", bound=Hashable)
 GRAMS = "grams.safetensors"  # beside the weights of a model that decodes by consensus
 ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it mixes a hash
 
@@ -81,7 +84,9 @@ def agreement(captions: Sequence[Tokens], item: np.ndarray, drawn: np.ndarray, w
     A caption that is itself a sample is not compared with that one.
     """
     lengths = np.array(list(map(len, captions)))
-    pairs = sparse.csr_array((len(captions),) * 2)
+    # Only the penalty on length looks at a pair, so an item's samples of one length are summed into one reference.
+    kinds, kind = np.unique(item * (lengths.max() + 1) + lengths, return_inverse=True)
+    pairs, own = sparse.csr_array((len(captions), len(kinds))), np.zeros(len(captions))
     for sentence, hashes in _grams(captions):
         # CIDEr's clipped product min(c, r)·r is a sum over an n-gram's first, second, ... occurrence. With a column
         # for each of those in each item, one sparse product compares all pairs.
@@ -92,12 +97,22 @@ def agreement(captions: Sequence[Tokens], item: np.ndarray, drawn: np.ndarray, w
         occurrence, weight = np.arange(len(order)) - np.repeat(first, counts), weights(hashes)
         distinct, column = np.unique(_within(occurrence, _within(item[sentence], hashes)), return_inverse=True)
         norms = np.sqrt(np.bincount(sentence, count * weight**2, minlength=len(captions)))
-        unit, shape = weight / np.where(norms > 0, norms, 1)[sentence], (len(captions), len(distinct))
-        as_candidate, as_reference = (sparse.csr_array((x, (sentence, column)), shape) for x in (unit, unit * count))
-        pairs += as_candidate @ as_reference.T
+        unit = weight / np.where(norms > 0, norms, 1)[sentence]
+        candidates = sparse.csr_array((unit, (sentence, column)), (len(captions), len(distinct)))
+        summed = unit * count * drawn[sentence]
+        pairs += candidates @ sparse.csr_array((summed, (column, kind[sentence])), (len(distinct), len(kinds)))
+        own += (norms > 0) & (drawn > 0)  # a caption's similarity with itself is 1
     found = pairs.tocoo()
-    (candidate, reference), similarity = found.coords, found.data
-    penalty = np.exp(-((lengths[candidate] - lengths[reference]) ** 2) / (2 * SIGMA**2))
-    times = np.maximum(drawn[reference] - (candidate == reference), 0)
-    total = np.bincount(candidate, similarity * penalty * times, minlength=len(captions))
-    return 10 * total / ORDERS / (np.bincount(item, drawn)[item] - (drawn > 0))
+    candidate, reference = found.coords
+    penalty = np.exp(-((lengths[candidate] - kinds[reference] % (lengths.max() + 1)) ** 2) / (2 * SIGMA**2))
+    total = np.bincount(candidate, found.data * penalty, minlength=len(captions)) - own
+    return 10 * total / ORDERS / np.maximum(np.bincount(item, drawn)[item] - (drawn > 0), 1)
+
+
+def most_agreed(tallies: Sequence[Counter[C]], words: Callable[[C], Tokens], weights: GramWeights) -> list[C]:
+    """For each item's tally of how often each caption was drawn: the one with the best `agreement`, first of equals."""
+    sizes, distinct = list(map(len, tallies)), [caption for tally in tallies for caption in tally]
+    drawn = np.array([count for tally in tallies for count in tally.values()])
+    scores = agreement(list(map(cache(words), distinct)), np.repeat(np.arange(len(sizes)), sizes), drawn, weights)
+    ends = np.cumsum(sizes)
+    return [distinct[a + scores[a:b].round(9).argmax()] for a, b in zip(ends - sizes, ends, strict=True)]

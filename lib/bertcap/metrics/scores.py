@@ -1,10 +1,12 @@
 """Scoring raw captions against raw references."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import chain, compress, islice
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -60,6 +62,23 @@ class Scores:
         return f"{table}<small>{'<br>'.join(map(escape, notes))}</small>"
 
 
+def mean_scores(draws: Sequence[Scores]) -> Scores:
+    """Of several sets of captions for the same items."""
+    first, *others = draws
+    if not others:
+        return first
+    empty = sum(scores.empty for scores in draws)
+    signature = re.sub(r"\|empty:\d+", f"|empty:{empty}", first.signature)
+    return Scores(
+        corpus={name: fmean(scores.corpus[name] for scores in draws) for name in first.corpus},
+        items=sum((scores.items for scores in others), first.items) / len(draws),
+        signature=f"{signature}|draws:{len(draws)}",
+        unavailable=first.unavailable,
+        style={name: fmean(scores.style[name] for scores in draws) for name in first.style},
+        empty=empty,
+    )
+
+
 class Scorer:
     """References, tokenised and counted once, to score many systems or epochs against."""
 
@@ -87,7 +106,7 @@ class Scorer:
         groups = [_texts(texts, item) for item, texts in chain(references.items(), enumerate(further))]
         tokens = iter(self._tokenize([text for texts in groups for text in texts]))
         tokenised = [list(islice(tokens, len(texts))) for texts in groups]
-        self.references = tokenised[: len(self.ids)]
+        self.references, self.reference_texts = tokenised[: len(self.ids)], groups[: len(self.ids)]
         empty = [item for item, group in zip(self.ids, self.references, strict=True) if not (group and all(group))]
         if empty:
             raise InputError(f"these items have no reference, or one without a word: {listing(empty)}")
@@ -116,14 +135,20 @@ class Scorer:
 
     def score(self, systems: Sequence[Mapping[Any, str]]) -> list[Scores]:
         """Score several sets of candidates. Each Java program starts once for all of them."""
-        tokens = iter(self._tokenize([text for candidates in systems for text in self._in_order(candidates)]))
+        texts = list(map(self._in_order, systems))
+        tokens = iter(self._tokenize([text for own in texts for text in own]))
         tokenised = [list(islice(tokens, len(self.ids))) for _ in systems]
-        scoring = Scoring(tokenised, self.references, self.cider, self.cache)
+        scoring = Scoring(tokenised, self.references, self.cider, texts, self.reference_texts, self.cache)
         wanted = [name for name in self.metrics if name not in self.unavailable]
         return [
             self._scores({name: scoring[name][number] for name in wanted}, candidates)
             for number, candidates in enumerate(tokenised)
         ]
+
+    def score_draws(self, systems: Sequence[Sequence[Mapping[Any, str]]]) -> list[Scores]:
+        """Each system captions every item once for each of its draws, and gets the mean of their scores."""
+        scores = iter(self.score([candidates for draws in systems for candidates in draws]))
+        return [mean_scores(list(islice(scores, len(draws)))) for draws in systems]
 
     def _in_order(self, candidates: Mapping[Any, str]) -> list[str]:
         if not isinstance(candidates, Mapping):
@@ -155,6 +180,23 @@ class Scorer:
             style=describe(candidates),
             empty=empty,
         )
+
+
+def human_scores(references: Mapping[Any, Sequence[str]], metrics: Iterable[str]) -> dict[str, Any] | None:
+    """How people score: each of an item's references in turn, up to five, against the item's other references.
+
+    None unless two items or more have several. Items with one are left out, and so are the metrics that need Java.
+    """
+    several = {item: texts for item, texts in references.items() if len(texts) > 1}
+    if len(several) < 2:
+        return None
+    turns, asked = [], [name for name in metrics if not METRICS[name].program]
+    for turn in range(min(5, max(map(len, several.values())))):
+        others = {item: list(texts) for item, texts in several.items()}
+        held_out = {item: texts.pop(turn % len(texts)) for item, texts in others.items()}
+        turns += Scorer(others, metrics=asked).score([held_out])
+    left = fmean(map(len, several.values())) - 1
+    return {"corpus": mean_scores(turns).corpus, "items": len(several), "references": left}
 
 
 def _texts(references: Sequence[str], item: object) -> list[str]:

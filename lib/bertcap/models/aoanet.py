@@ -9,9 +9,9 @@ from torch.nn import functional as F
 
 from bertcap.config.models import AoANetSize
 from bertcap.models.attention import attend, split_heads
-from bertcap.models.cpu_kernels import Dropout, Linear
 from bertcap.models.interface import Memory
 from bertcap.models.recurrent import RecurrentCaptioner, masked_mean
+from bertcap.system.cpu_kernels import Dropout, Linear
 
 # The smaller dropout rates, as shares of the main one: 0.1 and 0.3 beside the paper's 0.5.
 LIGHT, MEDIUM = 0.2, 0.6

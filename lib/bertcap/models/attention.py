@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from bertcap.models.cpu_kernels import dropout, linear
 from bertcap.models.interface import Captioner, Memory, Probe, Slots, State
+from bertcap.system.cpu_kernels import dropout, linear
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
@@ -51,27 +51,32 @@ class Pass:
             causal = torch.ones(length, length, dtype=torch.bool, device=q.device).tril()
             return self.slots.pack(attend(q, k, v, causal, p).unflatten(0, self.slots.shape[:2]))
         # An item's beams share one cache that only grows, and each sees its own ancestors in it.
-        # Reordering the beams then moves a small mask, not the keys and values.
+        # Reordering the beams then moves a few indices, not the keys and values.
         beams = self.slots.shape[1]
         end = (self.state.step + 1) * beams
         q, k, v = (split_heads(x, self.heads) for x in self.slots.spread(qkv)[:, :, 0].chunk(3, -1))
         keys, values = self.state.per_item[2 * layer : 2 * layer + 2]
         keys[:, :, end - beams : end], values[:, :, end - beams : end] = k, v
-        visible = self.state.per_beam[0][:, None, :, :end]
         if self.slots.index is not None and not p:
-            return self._over_ancestors(qkv.chunk(3, -1)[0], keys, values, visible[:, 0])
-        return self.slots.pack(attend(q, keys[:, :, :end], values[:, :, :end], visible, p)[:, :, None])
+            return self._over_ancestors(qkv.chunk(3, -1)[0], keys, values)
+        visible = keys.new_zeros(len(keys), beams, end, dtype=torch.bool).scatter_(-1, self._ancestors, True)
+        return self.slots.pack(attend(q, keys[:, :, :end], values[:, :, :end], visible[:, None], p)[:, :, None])
 
-    def _over_ancestors(self, q: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> Tensor:
+    @property
+    def _ancestors(self) -> Tensor:
+        """(B, K, steps so far): the rows of its item's cache that each beam has read."""
+        assert self.state
+        return self.state.per_beam[0][..., : self.state.step + 1]
+
+    def _over_ancestors(self, q: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """Among many samples each sees one cached row in K, so fetching those costs less than masking the rest."""
         items, beams, _ = self.slots.shape
         _, heads, room, width = keys.shape
-        places = self.slots.pack(visible[:, :, None]).nonzero()[:, 1].view(len(q), -1, 1)  # (n, steps, 1)
+        places = self.slots.pack(self._ancestors[:, :, None])[:, None]  # (n, 1, steps)
         item = self.slots.pack(torch.arange(items, device=q.device).view(-1, 1, 1).expand(-1, beams, 1))
-        rows = ((item.view(-1, 1, 1) * heads + torch.arange(heads, device=q.device)) * room + places).flatten()
-        k, v = (x.view(-1, width).index_select(0, rows).view(len(q), -1, heads, width) for x in (keys, values))
-        weights = ((k * q.view(-1, 1, heads, width)).sum(-1) * width**-0.5).softmax(1)  # (n, steps, h)
-        return (v * weights[..., None].to(v.dtype)).sum(1).flatten(1)
+        rows = ((item.view(-1, 1) * heads + torch.arange(heads, device=q.device))[..., None] * room + places).flatten()
+        k, v = (x.view(-1, width).index_select(0, rows).view(len(q), heads, -1, width) for x in (keys, values))
+        return F.scaled_dot_product_attention(q.view(-1, heads, 1, width), k, v).flatten(1)
 
     def cross_attention(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor, p: float, probe: Probe) -> Tensor:
         """Packed queries against their item's (B, levels·h, N, d) keys: (n, levels·width)."""
@@ -98,14 +103,14 @@ class TransformerCaptioner(Captioner):
     def start(self, memory: Memory, beams: int, steps: int) -> State:
         mask, *caches = memory
         shape = len(mask), self.heads, steps * beams, caches[0].shape[-1]
-        return State([mask.new_zeros(len(mask), beams, steps * beams)], [x.new_empty(shape) for x in caches])
+        return State([mask.new_zeros(len(mask), beams, steps, dtype=torch.long)], [x.new_empty(shape) for x in caches])
 
     def advance(self, memory: Memory, state: State, tokens: Tensor) -> Tensor:
         return self.advance_some(memory, state, tokens, Slots((*tokens.shape, 1))).unflatten(0, tokens.shape)
 
     def advance_some(self, memory: Memory, state: State, tokens: Tensor, slots: Slots) -> Tensor:
         beams, packed = tokens.shape[1], slots.pack(tokens[..., None])
-        state.per_beam[0].diagonal(state.step * beams, 1, 2).fill_(True)  # each beam sees the token that it reads now
+        state.per_beam[0][..., state.step] = torch.arange(beams, device=tokens.device) + state.step * beams
         y = self.decode(memory, packed, torch.full_like(packed, state.step), Pass(slots, self.heads, state))
         state.step += 1
         return linear(y, *self.word_layer)

@@ -12,12 +12,12 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from bertcap.config.models import BertSize
+from bertcap.config.models import BertSize, Pretrained
 from bertcap.errors import InputError, listing
 from bertcap.models.attention import Pass, TransformerCaptioner, split_heads
 from bertcap.models.cnn10 import CNN10
-from bertcap.models.cpu_kernels import Dropout, Linear, together
 from bertcap.models.interface import Memory, Probe
+from bertcap.system.cpu_kernels import Dropout, Linear, together
 from bertcap.system.hub import decoder_config, model_folder, weight_files
 
 
@@ -162,15 +162,21 @@ def bert_shape(size: BertSize) -> BertShape:
     )
 
 
-def load_pretrained(decoder: BertDecoder, checkpoint: str) -> None:
-    """Load everything but the cross-attention. A tensor that is absent is an error."""
+def is_loaded(name: str, pretrained: Pretrained) -> bool:
+    """Whether this tensor of the decoder starts from BERT's. The word layer is the embedding, and counts as that."""
+    embedding = name.partition(".")[0] in ("words", "positions", "segments", "norm", "word_bias")
+    return ".cross." not in name and pretrained in (True, "embeddings" if embedding else "layers")
+
+
+def load_pretrained(decoder: BertDecoder, checkpoint: str, pretrained: Pretrained = True) -> None:
+    """Load everything but the cross-attention, or one part of that. A tensor that is absent is an error."""
     found = {}
     for name, tensor in _tensors(model_folder(checkpoint)).items():
         ours = name
         for pattern, replacement in RENAMES:
             ours = re.sub(pattern, replacement, ours)
         found[ours] = tensor
-    wanted = {name: tensor for name, tensor in decoder.state_dict().items() if ".cross." not in name}
+    wanted = {name: tensor for name, tensor in decoder.state_dict().items() if is_loaded(name, pretrained)}
     wrong = [name for name, tensor in wanted.items() if name not in found or found[name].shape != tensor.shape]
     if wrong:
         raise InputError(f"{checkpoint} lacks weights that the decoder needs: {listing(wrong, 4)}")

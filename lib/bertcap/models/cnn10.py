@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from bertcap.errors import InputError, listing
-from bertcap.models.cpu_kernels import dropout
+from bertcap.system.cpu_kernels import dropout
 
 # The log-mel front end of PANNs (Kong et al. 2020), and SpecAugment (Park et al. 2019).
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from bertcap.models.cpu_kernels import linear
+from bertcap.system.cpu_kernels import linear
 
 Memory = list[Tensor]  # each (B, ...)
 

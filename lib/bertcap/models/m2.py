@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from bertcap.config.models import M2Size
 from bertcap.models.attention import Pass, TransformerCaptioner, attend, split_heads
-from bertcap.models.cpu_kernels import Dropout, Linear, together
 from bertcap.models.interface import Memory, Probe
+from bertcap.system.cpu_kernels import Dropout, Linear, together
 
 
 class FeedForward(nn.Module):

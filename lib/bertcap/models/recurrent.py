@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from bertcap.models.cpu_kernels import Dropout, Linear, draw_tokens
 from bertcap.models.interface import Captioner, Memory, Slots, State
+from bertcap.system.cpu_kernels import Dropout, Linear, draw_tokens
 
 
 def masked_mean(x: Tensor, mask: Tensor) -> Tensor:

@@ -7,8 +7,8 @@ A GPU falls idle whenever Python reads one of its values, so `beam_search` and `
 import torch
 from torch import Tensor
 
-from bertcap.models.cpu_kernels import draw_tokens, largest
 from bertcap.models.interface import Captioner, Memory, Slots, Special
+from bertcap.system.cpu_kernels import draw_tokens, largest
 
 GPU_STRIDE = 8
 
@@ -108,30 +108,20 @@ def sample(model: Captioner, memory: Memory, special: Special, count: int, steps
     return tokens
 
 
-def spread_chances(steps: int, count: int) -> Tensor:
-    """(steps, count) uniform numbers, with one in each of `count` equal stretches at every step.
-
-    They are always the same, so that an item's samples depend on no generator and on no other item.
-    """
-    generator = torch.Generator().manual_seed(0)
-    order, within = torch.rand(steps, 2, count, generator=generator).unbind(1)
-    return (order.argsort(1) + within) / count
-
-
 @torch.no_grad()
 def sample_likeliest(
-    model: Captioner, memory: Memory, special: Special, count: int, steps: int, top_k: int, temperature: float
+    model: Captioner, memory: Memory, special: Special, chances: Tensor, top_k: int, temperature: float
 ) -> Tensor:
-    """`count` captions per item, each word drawn from the `top_k` likeliest.
+    """K captions per item, each word drawn from the `top_k` likeliest by its uniform number in (B, steps, K) `chances`.
 
     Captions that agree so far share one computation, that of their leader. Finished ones need none.
     """
-    size, device = len(memory[0]), memory[0].device
+    (size, steps, count), device = chances.shape, memory[0].device
     tokens = torch.full((size, count, steps), special.pad, device=device)
     state, last = model.start(memory, count, steps), torch.full((size, count), special.start, device=device)
     leaders, live = torch.zeros_like(last), torch.ones_like(last, dtype=torch.bool)
     items, own = torch.arange(size, device=device), torch.arange(count, device=device)
-    for step, chances in enumerate(spread_chances(steps, count).to(device)):
+    for step in range(steps):
         slots = Slots.covering((live & (leaders == own))[..., None])
         logits = model.advance_some(memory, state, last, slots)  # (n, V)
         state.reorder(leaders)
@@ -139,7 +129,7 @@ def sample_likeliest(
         best, words = largest(logits, min(top_k, logits.shape[1]))
         totals = (best.float() / temperature).softmax(-1).cumsum(-1)
         rows = slots.spread(torch.arange(len(logits), device=device))[..., 0].gather(1, leaders)  # (B, K)
-        ranks = (totals[rows] < chances[:, None] * totals[rows, -1:]).sum(-1)
+        ranks = (totals[rows] < chances[items, step, :, None] * totals[rows, -1:]).sum(-1)
         tokens[items, :, step] = last = words[rows, ranks].masked_fill(~live, special.pad)
         live &= last != special.end
         paths = leaders * logits.shape[1] + last

@@ -5,9 +5,9 @@ from torch import Tensor, nn
 
 from bertcap.config.models import XLANSize
 from bertcap.models.attention import split_heads
-from bertcap.models.cpu_kernels import Dropout, Linear, dropout
 from bertcap.models.interface import Memory, Probe
 from bertcap.models.recurrent import RecurrentCaptioner, masked_mean
+from bertcap.system.cpu_kernels import Dropout, Linear, dropout
 
 CELU_ALPHA = 1.3
 # The smaller dropout rates, as shares of the main one: 0.1 and 0.3 beside the paper's 0.5.

@@ -16,7 +16,7 @@ from bertcap.training.captioner import TrainedCaptioner
 
 def attention_figure(captioner: TrainedCaptioner, path: Path) -> Figure:
     (features,) = captioner.encoder([path])
-    words, weights = captioner.attention(features)
+    words, weights = captioner.attention(features, path)
     settings = captioner.features["settings"]
     if captioner.modality == "image":
         return _over_picture(path, words, weights, settings["grid"])

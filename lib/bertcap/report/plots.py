@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from bertcap.analysis.results import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, SPARE, VERMILION
 from bertcap.data.media import read_image
 from bertcap.errors import InputError
-from bertcap.metrics.catalogue import PRIMARY
+from bertcap.metrics.catalogue import METRICS, PRIMARY
 from bertcap.report.style import legend, new_figure
 
 AXES = {"val_loss": "validation loss per token", "train_loss": "training loss per token"}
@@ -26,6 +26,7 @@ VERDICT_COLOURS = {"supported": BLUE, "contradicted": VERMILION, "no effect": GR
 SEED: dict[str, Any] = {"marker": "|", "markersize": 5, "linestyle": "none", "alpha": 0.6}
 MARGIN: dict[str, Any] = {"color": GREEN, "alpha": 0.13, "linewidth": 0}
 PAPER: dict[str, Any] = {"marker": "D", "markersize": 5.5, "linestyle": "none", "color": ORANGE}
+LEVEL: dict[str, Any] = {"linestyle": ":", "linewidth": 1.4}
 SELF_CRITICAL: dict[str, Any] = {"marker": "D", "markersize": 6, "linestyle": "none", "markerfacecolor": "white"}
 
 
@@ -59,8 +60,13 @@ def _with_legend(figure: Figure, keys: dict[str, Any], rows: pd.DataFrame) -> Fi
     return figure
 
 
-def curves(rows: pd.DataFrame, panels: Sequence[tuple[str, str]] = PANELS) -> Figure | None:
-    """From `curves` joined with `arms`: a line for each arm, a panel for each (x, y), a row for each amount of data."""
+def curves(
+    rows: pd.DataFrame, panels: Sequence[tuple[str, str]] = PANELS, floors: pd.DataFrame | None = None
+) -> Figure | None:
+    """From `curves` joined with `arms`: a line for each arm, a panel for each (x, y), a row for each amount of data.
+
+    `floors` has such a row for each run of a lookup, at the number of neighbours that it chose.
+    """
     if not rows.duplicated(["arm", "seed"]).any():  # one validation makes no curve
         return None
     if not rows["has_epochs"].all():
@@ -76,6 +82,12 @@ def curves(rows: pd.DataFrame, panels: Sequence[tuple[str, str]] = PANELS) -> Fi
             dashes = DASHES[int(arm["random_start"]) if arm["is_bert"] else models.index(arm["model"]) % len(DASHES)]
             for axes, (x, y) in zip(row, panels, strict=True):
                 keys[str(label)] = _curve(axes, history, x, y, arm["colour"], dashes)
+        if floors is not None:
+            same = floors[(floors["amount"] == amount) & floors["modality"].isin(arms["modality"])]
+            for label, own in same.groupby("label", sort=False):
+                for axes, (_, y) in zip(row, panels, strict=True):
+                    if y in METRICS:
+                        keys[f"{label}: the floor"] = axes.axhline(own[y].mean(), color=GREY, **LEVEL)
     return _with_legend(figure, keys, rows)
 
 
@@ -92,7 +104,7 @@ def one_run(history: list[dict[str, Any]], metric: str = PRIMARY) -> Figure:
     return _with_legend(figure, keys, rows)
 
 
-def by_amount(runs: pd.DataFrame) -> Figure | None:
+def by_amount(runs: pd.DataFrame, human: pd.DataFrame) -> Figure | None:
     """From `scores` joined with `arms`: the test score against the number of human captions. Bars span the seeds."""
     ticks = sorted(runs["train_captions"].unique())
     if len(ticks) < 2:
@@ -105,6 +117,8 @@ def by_amount(runs: pd.DataFrame) -> Figure | None:
         name = label if label not in keys else f"{label}; {own['amount'].iloc[0]}"
         (keys[name],) = axes.plot(xs, scores["mean"], "o--" if own["random_start"].all() else "o-", color=colour)
         axes.vlines(xs, scores["min"], scores["max"], color=colour, alpha=0.5)
+    for score in human.merge(runs[["modality"]].drop_duplicates()).get(PRIMARY, []):
+        keys["A held-out human caption"] = axes.axhline(score, color=BLACK, **LEVEL)
     axes.set(xscale="log", xlabel="human training captions", ylabel=f"test {PRIMARY}")
     axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     axes.minorticks_off()
@@ -144,13 +158,13 @@ def forest(claims: pd.DataFrame, by_seed: pd.DataFrame) -> Figure | None:
         _estimate(axes, claim, row, colour if claim["primary"] else GREY, across=True)
         axes.plot([0, 0], height, color=BLACK, linewidth=0.8)
         if pd.notna(claim["paper"]):
-            axes.plot(claim["paper"], row, zorder=4, **PAPER)
+            axes.plot(claim["paper_here"], row, zorder=4, **PAPER)
         if pd.notna(claim["less_than"]):
             axes.plot([claim["less_than"]] * 2, height, color=BLACK, linestyle=":", linewidth=1)
         if pd.notna(claim["margin"]):
             axes.fill_betweenx(height, -claim["margin"], claim["margin"], **MARGIN)
         top = bottom
-    axes.set(ylim=(top, 0), yticks=[], xlabel=f"difference in {PRIMARY}")
+    axes.set(ylim=(top, 0), yticks=[], xlabel=f"difference in {' or '.join(claims['metric'].unique())}")
     axes.spines["left"].set_visible(False)
     keys = {  # each is shown if some claim has a value in that column
         "difference": ("mean; hollow if not tested", Line2D([], [], marker="o", linestyle="none", color=BLACK)),
@@ -158,7 +172,7 @@ def forest(claims: pd.DataFrame, by_seed: pd.DataFrame) -> Figure | None:
         "seeds": ("one seed", Line2D([], [], color=BLACK, **SEED)),
         "less_than": ("the claim's bound", Line2D([], [], color=BLACK, linestyle=":", linewidth=1)),
         "margin": ("the claim's margin", Patch(**MARGIN)),
-        "paper": ("the paper, in its own setting", Line2D([], [], **PAPER)),
+        "paper": ("the paper's gain", Line2D([], [], **PAPER)),
     }
     shown = dict(key for column, key in keys.items() if claims[column].notna().any())
     legend(figure, shown.values(), shown)
@@ -186,7 +200,8 @@ def sweep(claims: pd.DataFrame) -> Figure | None:
             _estimate(axes, claim, claim["x"], colour, across=False)
     keys["hollow: an estimate, not a test"] = Line2D([], [], marker="o", linestyle="none", color=BLACK, mfc="white")
     axes.set_xticks(places, places.index.str.replace(", ", "\n"))
-    axes.set(xlabel="point of the sweep", ylabel=f"difference in {PRIMARY}, with its 95% interval")
+    metrics = " or ".join(claims["metric"].unique())
+    axes.set(xlabel="point of the sweep", ylabel=f"difference in {metrics}, with its 95% interval")
     axes.margins(x=0.12)
     legend(figure, keys.values(), keys)
     return figure

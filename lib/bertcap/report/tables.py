@@ -122,10 +122,12 @@ def signed(values: pd.Series) -> pd.Series:
     return formatted(values.astype(float).round(1) + 0.0, "{:+.1f}")  # adding zero turns −0.0 into +0.0
 
 
-def estimates(rows: pd.DataFrame) -> pd.Series:
-    """From the columns difference, low and high: `+1.8 (+1.0 to +2.7)`."""
-    intervals = " (" + signed(rows["low"]) + " to " + signed(rows["high"]) + ")"
-    return signed(rows["difference"]) + intervals.where(rows["low"].notna(), "")
+def estimates(rows: pd.DataFrame, of: str | None = None) -> pd.Series:
+    """`+1.8 (+1.0 to +2.7)`, from the columns difference, low and high; or from `of`, `of`_low and `of`_high."""
+    mean, low, high = (
+        rows[name] for name in ([of, f"{of}_low", f"{of}_high"] if of else ["difference", "low", "high"])
+    )
+    return signed(mean) + (" (" + signed(low) + " to " + signed(high) + ")").where(low.notna(), "")
 
 
 def daggered(texts: pd.Series, marked: pd.Series) -> pd.Series:
@@ -149,7 +151,8 @@ def claim_labels(verdicts: pd.DataFrame) -> pd.Series:
     names, says, amounts = (verdicts[column].astype(str) for column in ("claim", "says", "amount"))
     swept = amounts != ""
     numbers = names.mask(swept, names.str.replace(r"@[^@]*$", "", regex=True))
-    return numbers + ". " + says + (" (" + amounts + ")").where(swept, "")
+    metrics = (", in " + verdicts["metric"].astype(str)).where(verdicts["metric"] != PRIMARY, "")
+    return numbers + ". " + says + metrics + (" (" + amounts + ")").where(swept, "")
 
 
 def score_rows(runs: pd.DataFrame, asked: Iterable[str]) -> tuple[pd.DataFrame, pd.DataFrame]:

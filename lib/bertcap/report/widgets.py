@@ -26,7 +26,7 @@ from bertcap.report.attention import attention_figure
 from bertcap.report.style import gallery, highlighted, png, side_by_side
 from bertcap.system.download import fetch
 from bertcap.system.storage import cache_folder, replacing
-from bertcap.training.captioner import TrainedCaptioner, load_captioner
+from bertcap.training.captioner import RunCaptioner, TrainedCaptioner, load_captioner
 
 # A few real photos and recordings for the tour. Their owners' terms keep them out of bertcap, so they are fetched.
 
@@ -165,10 +165,11 @@ def of_study(folder: str) -> Any:
     return widgets.VBox([captioner(Path(folder), examples, modality) for modality in parts])
 
 
-def _captioning(runs: dict[str, TrainedCaptioner], files: Mapping[str, Path | str], modality: str) -> Any:
+def _captioning(runs: dict[str, RunCaptioner], files: Mapping[str, Path | str], modality: str) -> Any:
     """Each run's caption for one of the `files` or one of the user's, and one run's attention."""
     item = widgets.Dropdown(options=list(files.items()), description="photo" if modality == "image" else "sound")
-    watched = widgets.Dropdown(options=list(runs), description="attention of")
+    attending = {name: run for name, run in runs.items() if isinstance(run, TrainedCaptioner)}
+    watched = widgets.Dropdown(options=list(attending), description="attention of")
     upload = widgets.FileUpload(accept=",".join(sorted(SUFFIXES[modality])), description="Your own")
     typed = widgets.Text(description="or its path", continuous_update=False)
     uploads = tempfile.TemporaryDirectory()  # goes when the controls do
@@ -202,7 +203,9 @@ def _captioning(runs: dict[str, TrainedCaptioner], files: Mapping[str, Path | st
             lines = [(f"{name}:", run.caption([path])[0]) for name, run in runs.items()]
         except InputError as error:
             raise InputError(str(error).replace(str(path), item.label)) from None
-        picture = base64.b64encode(png(attention_figure(runs[watched.value], path))).decode()
+        if not attending:
+            return gallery([(path, lines)], modality)._repr_html_()
+        picture = base64.b64encode(png(attention_figure(attending[watched.value], path))).decode()
         attention = f'<img alt="attention" style="max-width:min(100%,900px)" src="data:image/png;base64,{picture}">'
         return gallery([(path, lines)], modality)._repr_html_() + _unheard(runs[watched.value], path) + attention
 
@@ -211,7 +214,7 @@ def _captioning(runs: dict[str, TrainedCaptioner], files: Mapping[str, Path | st
     return _live([item, watched] if len(runs) > 1 else [item], render, [upload, typed, widgets.HTML(UPLOADING)])
 
 
-def _unheard(run: TrainedCaptioner, path: Path) -> str:
+def _unheard(run: RunCaptioner, path: Path) -> str:
     heard = run.features["settings"].get("seconds")
     if not heard:
         return ""

@@ -30,6 +30,7 @@ class Report:
     def __init__(self, study: StudyTables, folder: Path) -> None:
         self.study, self.folder = study, folder
         self.summary: list[str] = []  # what the terminal prints
+        self.curved: set[tuple[str, str]] = set()  # the arms whose validations a figure has shown
 
     def opening(self, *paragraphs: str | None) -> None:
         title, texts = self.study.title, [text for text in paragraphs if text]
@@ -96,6 +97,11 @@ class Report:
         if figure:
             write = style.show if shown else style.save
             write(style.entitle(figure, f"{title}: {self._source(about)}"), self.folder / "figures" / name)
+        if figure and shown and "val_loss" in about:
+            self.curved.update(zip(about["modality"], about["arm"], strict=True))
+
+    def has_curves(self, arms: pd.DataFrame) -> bool:
+        return self.curved.issuperset(zip(arms["modality"], arms["arm"], strict=True))
 
     def _source(self, arms: pd.DataFrame) -> str:
         """Whatever is saved carries these words, so that no number passes for another study's."""

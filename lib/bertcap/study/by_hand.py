@@ -10,6 +10,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from bertcap.config.arms import source_of_words
 from bertcap.config.locations import HOME, examples_file, find_notebook
 from bertcap.config.models import model_name, size_from
 from bertcap.config.settings import Augment, Data
@@ -112,6 +113,21 @@ def copies(given: Given | bool, prepared: Path) -> Path | None:
     return None
 
 
+def augmenters(given: list[dict[str, Any]] | None, prepared: Path) -> list[dict[str, Any]]:
+    """Those that notebook 02 has run by hand on these features, so that all runs on them share their words."""
+    if given is not None or not (prepared / NOTE).exists():
+        return given or []
+    notes = (note for note in _finished("augment").values() if Path(note["prepared"]) == prepared)
+    sources = dict.fromkeys(source_of_words(Augment(**note["settings"])) for note in notes)
+    return [source.model_dump() for source in sources if source]
+
+
+def cache_folder(given: Given, prepared: Path) -> Path | None:
+    if given:
+        return Path(given)
+    return _work() / "cache" if (prepared / NOTE).exists() else None
+
+
 def run(trained: Given, prepared: Given) -> tuple[Path, Path]:
     """Notebook 03's or 04's output, and the features that it was trained on. A study's run folder serves too."""
     folder = Path(trained) if trained else _newest("train")
@@ -200,31 +216,29 @@ def _publish() -> None:
 
 class _Variant(NamedTuple):
     made_by: str  # a hash of its settings, its copies' and its loop's cell
-    weights: dict[int, list[str]]  # hashes, by seed
+    histories: dict[int, str]  # hashes, by seed
     entry: dict[str, Any]  # of study.json
 
 
 def _arm(variants: list[_Variant], modality: str, trained: Path) -> dict[str, Any]:
     """The entry of study.json that this run belongs to. A new one joins `variants`, and is numbered as its run is.
 
-    Runs that were made alike are one arm. But where a seed gives other weights than before, another cell was edited.
+    Runs that were made alike are one arm. But where a seed gives another history than before, another cell was edited.
     """
     described, made = read_json(trained / "captioner.json", "captioner"), read_json(trained / NOTE, NAME)
     augmented = Path(made["augmented"]) if made["augmented"] else None
     copied = read_json(augmented / NOTE, NAME) if augmented and (augmented / NOTE).exists() else {}
     augment = Augment(**copied.get("settings", {}))
     settings = {"size": described["size"], "train": described["train"], "augment": augment.model_dump()}
-    made_by = digest([settings, copied.get("subset"), file_digest(trained / CELL)])
-    weights = [
-        file_digest(path) for path in (trained / "xe.safetensors", trained / "scst.safetensors") if path.exists()
-    ]
+    made_by = digest([settings, copied.get("subset"), described.get("vocab_size"), file_digest(trained / CELL)])
+    history = digest(read_json(trained / "training.json", "training")["history"])
     for variant in reversed(variants):
-        if variant.made_by == made_by and variant.weights.setdefault(made["seed"], weights) == weights:
+        if variant.made_by == made_by and variant.histories.setdefault(made["seed"], history) == history:
             return variant.entry
     model = model_name(size_from(described["size"]))
     name = f"{model}_{augment.method}_{trained.name.rpartition('-')[2]}"
     edits = read_json(augmented / "summary.json", "augmented") if augmented else None
     entry = {"modality": modality, "name": name, "base": name, "model": model, "edits": edits, "runs": {}, "point": {}}
     entry |= settings | dict.fromkeys(["label", "not_run", "search", "planned"])
-    variants.append(_Variant(made_by, {made["seed"]: weights}, entry))
+    variants.append(_Variant(made_by, {made["seed"]: history}, entry))
     return entry

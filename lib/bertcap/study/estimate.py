@@ -52,6 +52,8 @@ def media_files(stage: Stage) -> int:
 
 def _weights(stage: Stage) -> float:
     size, settings = stage.parameters["size"], stage.parameters["settings"]
+    if size["architecture"] == "neighbours":
+        return 0
     width, words = size["width"] or 768, 4_000 if settings["trim_pieces"] else 40_000
     rows = 16 * (size["layers"] or 12) * width + words if size["architecture"] == "bert" else 70 * width + 20_000
     return 4 * width * rows * (2 if settings["scst_epochs"] else 1)

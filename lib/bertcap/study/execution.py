@@ -33,7 +33,7 @@ from bertcap.study.records import (
     why_rerun,
     write_record,
 )
-from bertcap.study.stage import Stage
+from bertcap.study.stage import Stage, models_needed
 from bertcap.system.hub import REVISIONS
 from bertcap.system.progress import PROGRESS_FILE, READS_FILE
 from bertcap.system.storage import read_json, write_json
@@ -107,7 +107,11 @@ def _execute(stage: Stage, options: Options, inputs: dict[str, str]) -> Record:
         environment[REVISIONS] = json.dumps(stage.revisions)
         parameters = stage.located | places | {"output": str(partial)}
         # Forking a process that has touched CUDA fails, so a GPU's kernel imports PyTorch itself.
-        preload = [] if "CUDA_VISIBLE_DEVICES" in environment else worth_preloading(stage.kind)
+        preload = (
+            []
+            if "CUDA_VISIBLE_DEVICES" in environment
+            else worth_preloading(stage.kind, stage.kind == "evaluate" and bool(models_needed(stage)))
+        )
         saved, log = partial / NOTEBOOK, partial / LOG
         execute(stage.notebook, saved, log, parameters, environment, kernel_lock, preload, stage.teaching)
     for leftover in [*partial.glob(".????????.*"), partial / PROGRESS]:  # half-written by an earlier try

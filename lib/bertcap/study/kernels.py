@@ -46,8 +46,11 @@ _servers: dict[str, subprocess.Popen[str]] = {}
 _lock = threading.Lock()
 
 
-def worth_preloading(kind: str) -> list[str]:
-    return f"{EVERY_KERNEL} {PRELOAD[kind]}".split()
+def worth_preloading(kind: str, scores_by_model: bool = False) -> list[str]:
+    modules = f"{EVERY_KERNEL} {PRELOAD[kind]}".split()
+    if scores_by_model:
+        modules += ["transformers.models.bert.modeling_bert", "transformers.models.auto.tokenization_auto"]
+    return modules
 
 
 def stop_servers() -> None:

@@ -2,15 +2,17 @@
 
 import glob
 from collections.abc import Container, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bertcap.config.arms import Arm
+from bertcap.config.arms import Arm, admits_copies
 from bertcap.config.keys import DESCRIPTIVE, PATHS, keyed
 from bertcap.config.locations import PACKAGE, SHIPPED, find_notebook, slug
+from bertcap.config.models import NeighboursSize
 from bertcap.config.schema import Study, resolve_claims
-from bertcap.config.settings import ImageFeatures, Settings
+from bertcap.config.settings import Augment, ImageFeatures, Settings
 from bertcap.data.files import SUFFIXES
 from bertcap.data.sources import (
     CLASSES,
@@ -147,8 +149,22 @@ class Plan:
                 for key in PATHS if kind != "evaluate" else ():
                     if written := stage.parameters[name].get(key):
                         self._locate(stage, name, key, written)
+        if "augmenters" in settings:
+            self._list_augmenters(stage, settings["augmenters"])
         stage.teaching = self.study.teaching and all(other.notebook != stage.notebook for other in self._known.values())
         return self._known.setdefault(stage.key, stage)
+
+    def _list_augmenters(self, stage: Stage, augmenters: Sequence[Augment]) -> None:
+        stage.parameters["augmenters"] = [
+            augment.model_dump(include={"method", *augment.changed()}) for augment in augmenters
+        ]
+        located = deepcopy(stage.parameters["augmenters"])
+        for values in located:
+            for key in values.keys() & PATHS:
+                if found := _found(values[key], [self.file.parent, Path()]):
+                    values[key] = str(found)
+                    stage.sources.append(found)
+        stage.places = stage.places | {"augmenters": located}
 
     def _locate(self, stage: Stage, parameter: str, key: str, written: str) -> None:
         """A local file is sought beside the study file, then in the current folder; copies also beside the data."""
@@ -160,7 +176,7 @@ class Plan:
             folders.append(Path(data))
         if key == "function" and not (name.endswith(".py") and function.isidentifier()):
             self.problems.append(f"augment.function should read FILE.py:NAME, not {written!r}")
-        elif found := next((p.resolve() for f in folders if (p := f / Path(name).expanduser()).exists()), None):
+        elif found := _found(name, folders):
             found = self._trained(stage, key, found) if key in RUNS else found
             stage.local.setdefault(parameter, {})[key] = f"{found}{colon}{function}"
             (stage.scripts if key == "function" else stage.sources).append(found)
@@ -234,8 +250,10 @@ class Plan:
         title, inputs = f"{arm.modality} {arm.name}{tried}, seed {seed}", {"prepared": self.prepared[arm.modality]}
         if arm.augment.method != "none":
             inputs["augmented"] = self._augment(arm, seed, f"{arm.modality} {arm.name}, seed {seed}")
-        settings = {"size": arm.size, "settings": arm.train, "seed": seed}
-        number = "03" if arm.modality == "image" else "04"
+        settings: dict[str, Any] = {"size": arm.size, "settings": arm.train, "seed": seed}
+        if arm.augmenters and admits_copies(arm.size, arm.train):
+            settings["augmenters"] = arm.augmenters
+        number = "09" if isinstance(arm.size, NeighboursSize) else {"image": "03", "audio": "04"}[arm.modality]
         return self._add("train", title, number, settings, inputs=inputs, places=self._cache)
 
     def _evaluate(self, arm: Arm, seed: int) -> Stage:
@@ -253,6 +271,11 @@ class Plan:
     @property
     def _cache(self) -> dict[str, str]:
         return {"cache": str(self.work / "cache")}
+
+
+def _found(name: str, folders: list[Path]) -> Path | None:
+    paths = (folder / Path(name).expanduser() for folder in folders)
+    return next((path.resolve() for path in paths if path.exists()), None)
 
 
 def _within(path: Path, folder: Path | None) -> bool:

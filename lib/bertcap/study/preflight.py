@@ -9,7 +9,7 @@ from bertcap.augmentation.synonyms import read_thesaurus
 from bertcap.config.arms import check_same_sizes
 from bertcap.config.models import SIZES, BertSize
 from bertcap.errors import InputError, Unreachable, listing
-from bertcap.metrics.catalogue import METRICS, SPICE, unavailable_metrics
+from bertcap.metrics.catalogue import METRICS, PRIMARY, SPICE, unavailable_metrics
 from bertcap.metrics.java import why_no_java
 from bertcap.metrics.spice import local_jars
 from bertcap.study.estimate import media_files
@@ -82,15 +82,21 @@ def check_device(plan: Plan) -> list[str]:
 
 def check_test_items(plan: Plan, modality: str, items: int) -> list[str]:
     """A note, if so few test items would leave a claim open even with every planned seed."""
-    from bertcap.analysis.claims import usual_resolution  # which brings pandas
+    from bertcap.analysis.planning import usual_resolution  # which brings pandas
 
     seeds = {arm.name: len(arm.seeds) for arm in plan.arms if arm.modality == modality}
     claims = {n: c for n, c in plan.claims[modality].items() if c.primary and seeds.keys() >= {*c.arm, *c.over}}
+    draws = {arm.name: arm.train.consensus_draws for arm in plan.arms if arm.modality == modality}
     short: dict[str, tuple[float, float]] = {}
     for name, claim in claims.items():
-        count, aim = min(seeds[arm] for arm in claim.arm + claim.over), claim.margin or abs(claim.paper or 0) or PAPERS
-        if count >= FEWEST_SEEDS and (least := usual_resolution(items, count, len(claims))) > aim:
-            short[name] = least, aim
+        count, aim = (
+            min(seeds[arm] for arm in claim.arm + claim.over),
+            claim.margin or (claim.paper and abs(claim.paper.difference)) or PAPERS,
+        )
+        if count >= FEWEST_SEEDS and claim.metric == PRIMARY:
+            least = usual_resolution(items, count, len(claims), min(draws[arm] for arm in claim.arm + claim.over))
+            if least > aim:
+                short[name] = least, aim
     if not short:
         return []
     least, aim = min(short.values())

@@ -49,7 +49,7 @@ from bertcap.training.losses import Reward, cross_entropy, self_critical
 from bertcap.training.models import new_captioner
 from bertcap.training.run import Run
 from bertcap.training.validation import item_losses
-from bertcap.training.vocabulary import Vocabulary, new_vocabulary
+from bertcap.training.vocabulary import Vocabulary, vocabulary_for
 
 # What a stage costs, and how a piece of its work is timed.
 
@@ -245,6 +245,7 @@ class Augmenting:
 # The cost of training and testing, from a few updates of each model on real captions.
 
 ITEMS, BATCHES = 256, 40
+LOOKUP_SECONDS, SENTENCE_SECONDS = 1e-3, 2e-3  # for one caption
 # They leave the cost of one update, and of one caption, as it is.
 FREE = {"lr", "scst_lr", "epochs", "updates", "validations", "scst_epochs", "patience", "shuffle_inputs"}
 
@@ -272,7 +273,10 @@ class Training:
 
     def train(self, given: dict[str, Any], copies: int) -> Cost:
         """With `patience` this is the most that it can cost."""
+        if given["size"]["architecture"] == "neighbours":
+            return Cost(NOTEBOOK_SECONDS + LOOKUP_SECONDS * self.items["val"] * len(given["size"]["counts"]))
         settings, rates = Train(**given["settings"]), self._rates(given)
+        copies = copies if settings.copies_add_updates else 1
         per_item = Subset.of(settings, 0).rows(self.sample.corpus)["id"].value_counts()
         groups = np.ceil(per_item / settings.captions_per_item).sum()
         updates = settings.updates or settings.epochs * copies * math.ceil(groups / settings.batch_items)
@@ -280,18 +284,23 @@ class Training:
         learning = updates * rates.update
         learning += settings.scst_epochs * math.ceil(len(per_item) / settings.scst_batch_items) * rates.scst_update
         validating = rates.loss * self.captions["val"] + rates.decode[settings.decode] * self.items["val"]
-        scoring = rounds * _java([settings.select_on], self.items["val"] * len(settings.beams))
+        scoring = rounds * _scoring([settings.select_on], self.items["val"] * len(settings.beams))
         learning = learning + scoring if settings.patience else max(learning, scoring)  # they overlap
         seconds = NOTEBOOK_SECONDS + rates.start + learning + rounds * (validating + rates.save)
         return Cost(seconds, rates.weights * (1 + bool(settings.scst_epochs)), rates.gpu)
 
     def evaluate(self, given: dict[str, Any], trained: dict[str, Any]) -> Cost:
-        asked, settings, rates = Evaluate(**given["settings"]), Train(**trained["settings"]), self._rates(trained)
+        asked, settings = Evaluate(**given["settings"]), Train(**trained["settings"])
         phases, items = 1 + bool(settings.scst_epochs), self.items["test"]
-        other = sum(rates.decode.values()) - rates.decode[settings.decode]
-        decoding = (phases * rates.decode[settings.decode] + asked.both_decodings * other) / len(settings.beams)
-        seconds = decoding * items + phases * (rates.loss * self.captions["test"] + rates.save)
-        return Cost(NOTEBOOK_SECONDS + seconds + _java(list(asked.metrics), items * (phases + asked.both_decodings)))
+        rounds = {"beam": int(asked.both_decodings), "consensus": int(asked.both_decodings), settings.decode: phases}
+        captions = {"beam": items * rounds["beam"], "consensus": items * rounds["consensus"] * settings.consensus_draws}
+        captions[settings.decode] += self.items["val"]
+        seconds = NOTEBOOK_SECONDS + _scoring(list(asked.metrics), sum(captions.values()))
+        if trained["size"]["architecture"] == "neighbours":
+            return Cost(seconds + LOOKUP_SECONDS * captions["consensus"])
+        rates = self._rates(trained)
+        decoding = sum(rates.decode[name] * count for name, count in captions.items()) / len(settings.beams)
+        return Cost(seconds + decoding + phases * (rates.loss * self.captions["test"] + rates.save))
 
     def _rates(self, given: dict[str, Any]) -> Rates:
         size, settings = size_from(given["size"]), Train(**given["settings"] | {"init": None})
@@ -303,10 +312,11 @@ class Training:
         return self.known[key]
 
 
-def _java(metrics: list[str], captions: int) -> float:
-    """These programs are not tried."""
+def _scoring(metrics: list[str], captions: int) -> float:
+    """The Java programs and the metrics' models are not tried."""
+    by_model = SENTENCE_SECONDS * captions * sum(bool(METRICS[name].model) for name in metrics)
     programs = {METRICS[name].program for name in metrics}
-    return sum(program.start_seconds + program.caption_seconds * captions for program in programs if program)
+    return by_model + sum(program.start_seconds + program.caption_seconds * captions for program in programs if program)
 
 
 def _untrained(size: Size, vocabulary: Vocabulary, sample: Sample, settings: Train) -> Captioner:
@@ -318,7 +328,8 @@ def _untrained(size: Size, vocabulary: Vocabulary, sample: Sample, settings: Tra
 
 def _tried(size: Size, settings: Train, sample: Sample, folder: Path) -> Rates:
     kept = Subset.of(settings, 0).rows(sample.corpus)
-    counting, vocabulary = timed(lambda: new_vocabulary(size, kept["caption"], settings))
+    table = split_captions(kept, "train")
+    counting, vocabulary = timed(lambda: vocabulary_for(size, sample.corpus, table, settings))
     settings = with_lengths(settings, sample.corpus, kept, vocabulary)
     building, model = timed(lambda: _untrained(size, vocabulary, sample, settings))
     few = kept[kept["id"].isin(kept["id"].unique()[:ITEMS])]
@@ -346,11 +357,13 @@ def _tried(size: Size, settings: Train, sample: Sample, folder: Path) -> Rates:
         scst = updating(objective, settings.scst_batch_items)
     some = few[few["id"].isin(captions.ids[: 64 if each < 0.5 else 16])]
     held_out, weights = CaptionSet(split_captions(some, "train"), vocabulary, inputs, settings), gram_weights(some)
-    items = inputs.arrays(held_out.ids)
+    items, draws = inputs.arrays(held_out.ids), inputs.draws(held_out.ids)
 
     def decoding(decode: str) -> float:
         chosen = settings.model_copy(update={"decode": decode})
-        return timed(lambda: decode_tokens(model, vocabulary, items, chosen, settings.beams, weights))[0] / len(items)
+        return timed(lambda: decode_tokens(model, vocabulary, items, chosen, settings.beams, weights, draws))[0] / len(
+            items
+        )
 
     with torch.no_grad():
         loss = timed(lambda: item_losses(model, held_out, settings))[0] / len(some)

@@ -12,6 +12,7 @@ from typing import Any
 from bertcap.config.arms import Arm
 from bertcap.config.keys import without_paths
 from bertcap.config.locations import HOME, PACKAGE, example_places, examples_file, find_notebook
+from bertcap.config.schema import Claim
 from bertcap.data.files import files_under
 from bertcap.errors import InputError
 from bertcap.study.code_hashes import SHOWING
@@ -20,6 +21,7 @@ from bertcap.study.recorded import run_record, trial_scores
 from bertcap.study.records import LOG, NOTEBOOK, RECORD, Record
 from bertcap.study.stage import Stage
 from bertcap.study.written import WRITTEN, publish_files, put
+from bertcap.system.formats import migrated
 from bertcap.system.storage import (
     RUN_SCORES,
     TRUNK,
@@ -71,7 +73,7 @@ def without_human_captions(scores: bytes, plan: Plan, modality: str) -> bytes:
     from bertcap.data.export import withhold
 
     stored = json.loads(gzip.decompress(scores))
-    evaluation = {key: value for key, value in stored.items() if key not in ("kind", "format")}
+    evaluation = migrated(stored, stored.pop("kind"), stored.pop("format"), Path(RUN_SCORES))
     shared = withhold(evaluation, _human_markers(plan, modality))
     return scores if shared == evaluation else as_gzip("evaluation", shared)
 
@@ -126,6 +128,7 @@ def _arm(plan: Plan, arm: Arm, done: Done, out: Path) -> dict[str, Any]:
     ]
     # The claims that stood before every one of its runs was scored.
     before = [_recorded_claims(plan, arm, out) if (own := done[run].get("claims")) is None else own for run in runs]
+    before = [[Claim(**claim).model_dump(mode="json") for claim in own] for own in before]  # with any later keys
     return {
         **{key: getattr(arm, key) for key in ("modality", "name", "base", "point", "label", "model", "seeds")},
         **{key: getattr(arm, key).model_dump() for key in ("size", "augment", "train")},
@@ -189,7 +192,7 @@ def withhold_recorded(plan: Plan, out: Path) -> None:
             continue
         for path in out.glob(f"runs/{modality}-*/{RUN_SCORES}"):
             put(path, without_human_captions(path.read_bytes(), plan, modality))
-        for path in out.glob(f"notebooks/0[1-5]_*-{modality}*.ipynb"):
+        for path in out.glob(f"notebooks/0[1-59]_*-{modality}*.ipynb"):
             put(path, shareable(path, find_notebook(path.name[:2], plan.file)))
 
 

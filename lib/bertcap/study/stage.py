@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bertcap.config.models import BertSize
+from bertcap.config.settings import Augment
+from bertcap.metrics.catalogue import METRICS
 from bertcap.system.hub import Reads
 from bertcap.system.storage import digest
 
@@ -82,7 +84,17 @@ def models_needed(stage: Stage) -> list[Model]:
         return [Model(name, True, "media") for name in [given["features"]["backbone"]] if name]
     if stage.kind == "augment" and given["settings"]["method"] == "bert":
         return [Model(given["settings"]["model"], True, "text")]
-    if stage.kind == "train" and given["size"]["architecture"] == "bert":
+    if stage.kind == "evaluate":
+        return _of_metrics(given["settings"]["metrics"])
+    if stage.kind != "train":
+        return []
+    augmenters = (Augment(**values) for values in stage.places.get("augmenters", []))
+    models = [Model(augment.model, True, "text") for augment in augmenters if augment.method == "bert"]
+    if given["size"]["architecture"] == "bert":
         size = BertSize(**given["size"])
-        return [Model(size.source, size.pretrained, "text")]
-    return []
+        models.append(Model(size.source, bool(size.pretrained), "text"))
+    return models + _of_metrics([given["settings"]["select_on"]])
+
+
+def _of_metrics(metrics: list[str]) -> list[Model]:
+    return [Model(model, True, "text") for name in metrics if (model := METRICS[name].model)]

@@ -12,15 +12,18 @@ FORMATS = {
     "augmented": 2,
     "by_hand": 1,
     "candidates": 1,
-    "captioner": 3,
+    "captioner": 4,
     "checkpoint": 2,
     "corpus": 1,
-    "evaluation": 3,
+    "evaluation": 4,
     "features": 4,
     "grams": 1,
+    "neighbours": 1,
+    "offered": 1,
     "record": 2,
     "seen": 1,
-    "study": 2,
+    "sentences": 1,
+    "study": 3,
     "training": 2,
     "trial": 1,
     "written": 1,
@@ -54,11 +57,39 @@ def _captioner(captioner: Content) -> Content:
     return captioner
 
 
+def _with_former_defaults(train: Content) -> Content:
+    return {"vocabulary": "all", "copies_add_updates": not train.get("updates")} | train
+
+
+def _captioner_3(captioner: Content) -> Content:
+    """Its samples for consensus were drawn without the run's seed."""
+    return captioner | {"train": _with_former_defaults(captioner["train"]), "seed": 0}
+
+
+def _study_2(study: Content) -> Content:
+    for arm in study["arms"]:
+        arm["train"] = _with_former_defaults(arm["train"])
+    return study
+
+
+def _evaluation_3(evaluation: Content) -> Content:
+    """The final model was not validated again. Its history has the items' CIDEr, unless it had a second phase."""
+    phases, by_epoch = evaluation.get("phases", {}), evaluation.get("validation_items")
+    if list(phases) != ["xe"] or not by_epoch:
+        return evaluation
+    chosen = phases["xe"]["chosen"]
+    validation = {"corpus": {"CIDEr": chosen["CIDEr"]}, "items": {"CIDEr": by_epoch[chosen["epoch"] - 1]}}
+    return evaluation | {"validation": validation}
+
+
 # By kind and earlier version. In the other kinds, a file of an earlier version is a valid one of the present.
 MIGRATIONS: dict[tuple[str, int], Callable[[Content], Content]] = {
     ("captioner", 2): _captioner,
+    ("captioner", 3): _captioner_3,
+    ("evaluation", 3): _evaluation_3,
     ("record", 1): _record,
     ("study", 1): _study,
+    ("study", 2): _study_2,
 }
 
 

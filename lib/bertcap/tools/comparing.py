@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -23,7 +24,7 @@ from bertcap.metrics.catalogue import METRICS, PRIMARY
 from bertcap.metrics.scores import Scorer
 from bertcap.system.limits import FEWEST_SEEDS
 from bertcap.system.storage import RUN_SCORES, read_json
-from bertcap.tools.scoring import Given, Naming, as_table, is_run, joined
+from bertcap.tools.scoring import Given, Naming, as_draws, as_table, is_run, joined
 
 ITEM_MEANS = [name for name, metric in METRICS.items() if metric.is_mean]
 Side: TypeAlias = Given | Sequence[Given]
@@ -199,8 +200,8 @@ def _difference(
         return unpaired_difference(ours, theirs, peers), fixed
     pooled, study, arms = None, first[0].study, [arm for arm in (_arm_of(first), _arm_of(second)) if arm]
     if one_study and study and ours.shape[1] == len(arms[0].finals()[0]["captions"]):
-        claim = Claim(says="", arm=("a",), over=("b",))
-        pooled = pooled_variance(arms, study.arms(arms[0].modality), claim, metric)
+        claim = Claim(says="", arm=("a",), over=("b",), metric=metric)
+        pooled = pooled_variance(arms, study.arms(arms[0].modality), claim)
     return paired_difference(ours - theirs, pooled), (False, False)
 
 
@@ -222,31 +223,33 @@ def _recorded(systems: list[System], metric: str) -> np.ndarray:
         if metric not in final["items"]:
             raise InputError(f"{given} has no recorded {metric}; give the references")
         rows.append(pd.Series(final["items"][metric], run["ids"]).sort_index())
-        signatures.add("|".join(part for part in final["signature"].split("|") if not part.startswith("empty")))
+        signatures.add(
+            "|".join(part for part in final["signature"].split("|") if not part.startswith(("empty", "draws")))
+        )
     if len(signatures) > 1:
         raise InputError(f"these runs were scored on other items or in other ways: {listing(sorted(signatures))}")
     return np.array(rows)
 
 
-def _predictions(systems: list[System], columns: Naming) -> list[pd.DataFrame]:
-    """`columns` are those of the files that have them, since the two sides may come from different programs."""
+def _predictions(systems: list[System], columns: Naming) -> list[list[pd.DataFrame]]:
+    """Each system's draws. `columns` are those of the files that have them, since two programs may differ."""
     tables, named = [], False
     for given in (system.given for system in systems):
         if columns and isinstance(given, str | os.PathLike) and not is_run(given):
             with suppress(ColumnsError):
-                tables.append(as_table(given, columns, predicted=True))
+                tables.append(as_draws(given, columns))
                 named = True
                 continue
-        tables.append(as_table(given, predicted=True))
+        tables.append(as_draws(given))
     if columns and not named:
         raise InputError(f"none of the predictions' files has the columns {listing(columns.values())}")
     return tables
 
 
 def _scored(
-    predictions: list[pd.DataFrame], references: pd.DataFrame, metric: str, tokenizer: str, subset: bool
+    predictions: list[list[pd.DataFrame]], references: pd.DataFrame, metric: str, tokenizer: str, subset: bool
 ) -> np.ndarray:
-    pairs = [joined(table, references, subset) for table in predictions]
+    pairs = [joined(table, references, subset) for draws in predictions for table in draws]
     captions, truth = [found for found, _ in pairs], pairs[0][1]
     if subset:
         captions = _on_shared_items(captions)
@@ -254,7 +257,9 @@ def _scored(
     scorer = Scorer(truth, metrics=[metric], tokenizer=tokenizer)
     if reason := scorer.unavailable.get(metric) or scorer.weightless:
         raise InputError(reason)
-    return np.array([scores.items[metric] for scores in scorer.score(captions)])
+    each = iter(captions)
+    systems = [list(islice(each, len(draws))) for draws in predictions]
+    return np.array([scores.items[metric] for scores in scorer.score_draws(systems)])
 
 
 def _on_shared_items(captions: list[dict[Any, str]]) -> list[dict[Any, str]]:

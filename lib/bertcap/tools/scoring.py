@@ -18,7 +18,7 @@ from bertcap.errors import InputError, listing
 from bertcap.metrics.catalogue import WITHOUT_JAVA
 from bertcap.metrics.scores import Scorer, Scores
 from bertcap.system.storage import RUN_SCORES
-from bertcap.training.finished import run_captions
+from bertcap.training.finished import run_draws
 
 # Predictions and references in the forms that people have them, and joining the two by their ids.
 
@@ -31,6 +31,13 @@ def is_run(given: object) -> bool:
     return isinstance(given, str | os.PathLike) and Path(given, RUN_SCORES).is_file()
 
 
+def as_draws(given: Given, columns: Naming = None) -> list[pd.DataFrame]:
+    """A system's predictions. A run may have captioned every item several times, and its score is then their mean."""
+    if isinstance(given, str | os.PathLike) and is_run(given) and not columns:
+        return run_draws(Path(given))
+    return [as_table(given, columns, predicted=True)]
+
+
 def as_table(given: Given, columns: Naming = None, *, predicted: bool = False) -> pd.DataFrame:
     """One row for each caption, with the columns id and caption."""
     side = "candidates" if predicted else "references"
@@ -38,8 +45,6 @@ def as_table(given: Given, columns: Naming = None, *, predicted: bool = False) -
         return caption_rows(Path(given), checked(Columns, **columns or {}), predicted, scoring=True)
     if columns:
         raise InputError(f"columns can be named only for a file, and these {side} are not one")
-    if isinstance(given, str | os.PathLike) and predicted:
-        return run_captions(given, "predictions")
     if isinstance(given, list) and given and all(isinstance(entry, Mapping) for entry in given):
         one_item_each = all(len(entry) == 1 for entry in given)
         if one_item_each:
@@ -161,9 +166,12 @@ def score(
     `documents` are the references of further items, which count towards CIDEr's document frequencies;
     with them even a single item can be scored.
     """
-    predictions = as_table(candidates, prediction_columns, predicted=True)
-    found, truth = joined(predictions, as_table(references, columns), subset)
+    draws, table = as_draws(candidates, prediction_columns), as_table(references, columns)
+    found = []
+    for predictions in draws:
+        captions, truth = joined(predictions, table, subset)
+        found.append(captions)
     scorer = Scorer(truth, metrics=metrics, tokenizer=tokenizer, documents=documents)
     if scorer.weightless:
         warnings.warn(scorer.weightless, stacklevel=2)
-    return scorer.score([found])[0]
+    return scorer.score_draws([found])[0]

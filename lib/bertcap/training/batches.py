@@ -70,7 +70,7 @@ class CaptionSet:
         fresh: FreshCopies | None = None,
     ) -> None:
         self.table, self.inputs, self.vocabulary, self.special = table, inputs, vocabulary, vocabulary.special
-        self.fresh, self.max_words = fresh, settings.words
+        self.fresh, self.max_words, self.copies_add_updates = fresh, settings.words, settings.copies_add_updates
         numbers = table["copy"].to_numpy()
         firsts = np.flatnonzero(numbers == 0)
         self.copies = round(len(table) / len(firsts))  # d; or its mean, where captions differ in it
@@ -102,15 +102,23 @@ class CaptionSet:
         shown = np.column_stack([self.groups[:, 0], np.where(rows < 0, -1, rows + turns % self.versions[rows])])
         return _cut(rng.permutation(shown), batch_items)
 
-    def epoch(self, batch_items: int, rng: np.random.Generator) -> list[np.ndarray]:
-        """One epoch's plans: d passes over the items, with the d copies of a caption in different passes."""
+    def _first_turns(self, seed: int) -> np.ndarray:
+        return np.random.default_rng([seed, 2]).integers(self.versions[self.groups[:, 1:]])
+
+    def epoch(self, batch_items: int, rng: np.random.Generator, number: int = 0) -> list[np.ndarray]:
+        """One pass over the items, in an order that the copies do not change. They take turns from epoch to epoch.
+
+        In the image paper's recipe it is d passes instead, with the d copies of a caption in different passes.
+        """
+        if not self.copies_add_updates:
+            return self._pass(self._first_turns(self.inputs.seed) + number, batch_items, rng)
         turns = rng.integers(self.versions[self.groups[:, 1:]])
-        return [plan for number in range(self.copies) for plan in self._pass(turns + number, batch_items, rng)]
+        return [plan for copy in range(self.copies) for plan in self._pass(turns + copy, batch_items, rng)]
 
     def updates(self, start: int, stop: int, batch_items: int, seed: int) -> list[np.ndarray]:
         """The plans of these updates, from passes without end. Whatever their copies, arms see the same items."""
         per_pass = math.ceil(len(self.groups) / batch_items)
-        turns = np.random.default_rng([seed, 2]).integers(self.versions[self.groups[:, 1:]])
+        turns = self._first_turns(seed)
         passes = range(start // per_pass, math.ceil(stop / per_pass))
         plans = [
             plan for n in passes for plan in self._pass(turns + n, batch_items, np.random.default_rng([seed, 3, n]))

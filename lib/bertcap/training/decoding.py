@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
@@ -12,15 +13,35 @@ from bertcap.config.settings import Train
 from bertcap.data.corpus import captions_by_item
 from bertcap.data.store import pad_features
 from bertcap.errors import InputError
-from bertcap.metrics.consensus import GramWeights, agreement
+from bertcap.metrics.consensus import GramWeights, most_agreed
 from bertcap.metrics.tokenizer import tokenize
 from bertcap.models.interface import Captioner
 from bertcap.models.search import beam_search, sample_likeliest
 from bertcap.system.devices import autocast
+from bertcap.system.storage import digest
 from bertcap.training.vocabulary import Vocabulary
 
 BATCH_FRAMES = 20_500  # input rows per batch, of at most 64 items: 32 ten-second clips of log-mel frames
 BATCH_SAMPLES = 2_048
+Caption = list[int]
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The random numbers for decoding some items. Those of one item and one draw depend on no other."""
+
+    seed: int  # the run's
+    keys: Sequence[str]  # one for each item: a hash of its content, or else its id
+    numbers: Sequence[int] = (0,)  # which draws to make
+
+    def generator(self, item: int, number: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, int(digest(self.keys[item]), 16), number])
+
+    def chances(self, items: range, steps: int, samples: int) -> np.ndarray:
+        """(items, steps, draws × samples) uniform numbers. At each step a draw has one in each of equal stretches."""
+        lots = np.array([[self.generator(i, n).random((steps, 2, samples)) for n in self.numbers] for i in items])
+        spread = (lots[..., 0, :].argsort(-1) + lots[..., 1, :]) / samples  # (items, draws, steps, samples)
+        return spread.transpose(0, 2, 1, 3).reshape(len(items), steps, -1).astype(np.float32)
 
 
 def gram_weights(train: pd.DataFrame) -> GramWeights:
@@ -36,45 +57,56 @@ def decode_tokens(
     settings: Train,
     beams: Sequence[int],
     weights: GramWeights | None = None,
-) -> dict[int, list[list[int]]]:
-    """For each beam width, every item's caption as token ids. An item is encoded and sampled once for all widths."""
+    draws: Draws | None = None,
+) -> dict[int, list[list[Caption]]]:
+    """By beam width, draw and item: a caption's token ids. A beam search alone has one draw.
+
+    An item is encoded and sampled once for all widths, and searched once for all draws.
+    """
     model.eval()
     device, special, steps = next(model.parameters()).device, vocabulary.special, settings.steps
     consensus = settings.decode == "consensus"
     if settings.forbid_unknown or consensus:  # samples would agree on it, as on a very rare word
         special = special._replace(banned=(*special.banned, vocabulary.unknown))
-    if consensus and weights is None:
-        raise InputError("consensus decoding needs the word weights of the training captions")
-    drawing = settings.consensus_samples, steps, settings.consensus_top_k, settings.consensus_temperature
-    captions: dict[int, list[list[int]]] = {width: [] for width in beams}
-    size = min(64, BATCH_FRAMES // max(map(len, items), default=1), BATCH_SAMPLES // (drawing[0] if consensus else 1))
-    for batch in (items[start : start + max(1, size)] for start in range(0, len(items), max(1, size))):
+    if consensus and (weights is None or draws is None):
+        raise InputError("consensus decoding needs the word weights of the training captions, and its draws")
+    count, samples = (len(draws.numbers), settings.consensus_samples) if consensus and draws else (1, 1)
+    captions: dict[int, list[list[Caption]]] = {width: [[] for _ in range(count)] for width in beams}
+    size = max(1, min(64, BATCH_FRAMES // max(map(len, items), default=1), BATCH_SAMPLES // (count * samples)))
+    for start in range(0, len(items), size):
+        batch = items[start : start + size]
         with autocast(device, settings.precision):
             memory = model.encode(*(torch.from_numpy(x).to(device) for x in pad_features(batch)))
-            samples = sample_likeliest(model, memory, special, *drawing).tolist() if consensus else []
-            for width, found in captions.items():
-                every = consensus and settings.beam_style == "frozen"  # the other styles keep only their best
-                best = beam_search(model, memory, special, width, steps, settings.beam_style, all_beams=every).tolist()
-                found += (
-                    by_consensus(best, samples, vocabulary, weights) if weights and consensus else [b[0] for b in best]
-                )
+            every = consensus and settings.beam_style == "frozen"  # the other styles keep only their best
+            searched = {
+                width: beam_search(model, memory, special, width, steps, settings.beam_style, all_beams=every).tolist()
+                for width in beams
+            }
+            if not (consensus and weights and draws):
+                for width, found in searched.items():
+                    captions[width][0] += [own[0] for own in found]
+                continue
+            chances = torch.from_numpy(draws.chances(range(start, start + len(batch)), steps, samples)).to(device)
+            drawn = sample_likeliest(
+                model, memory, special, chances, settings.consensus_top_k, settings.consensus_temperature
+            )
+        for width, found in searched.items():
+            chosen = by_consensus(found * count, torch.cat(drawn.split(samples, 1)).tolist(), vocabulary, weights)
+            for number, so_far in enumerate(captions[width]):
+                so_far += chosen[number * len(batch) : (number + 1) * len(batch)]
     return captions
 
 
 def by_consensus(
-    beams: list[list[list[int]]], samples: list[list[list[int]]], vocabulary: Vocabulary, weights: GramWeights
-) -> list[list[int]]:
+    beams: list[list[Caption]], samples: list[list[Caption]], vocabulary: Vocabulary, weights: GramWeights
+) -> list[Caption]:
     """For each item, the beam or sample that agrees most with its other samples. The best beam wins a tie."""
     tallies = [Counter(dict.fromkeys(map(tuple, own), 0)) for own in beams]
     for tally, own in zip(tallies, samples, strict=True):
         tally.update(map(tuple, own))
-    sizes, distinct = list(map(len, tallies)), [tokens for tally in tallies for tokens in tally]
-    drawn = np.array([count for tally in tallies for count in tally.values()])
-    scores = agreement(list(map(vocabulary.words, distinct)), np.repeat(np.arange(len(sizes)), sizes), drawn, weights)
-    ends = np.cumsum(sizes)
-    return [list(distinct[a + scores[a:b].round(9).argmax()]) for a, b in zip(ends - sizes, ends, strict=True)]
+    return [list(tokens) for tokens in most_agreed(tallies, vocabulary.words, weights)]
 
 
-def caption_text(tokens: list[int], vocabulary: Vocabulary, settings: Train) -> str:
+def caption_text(tokens: Caption, vocabulary: Vocabulary, settings: Train) -> str:
     text = vocabulary.decode(tokens)
     return " ".join(word for word, _ in groupby(text.split())) if settings.collapse_repeats else text

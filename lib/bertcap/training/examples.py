@@ -16,6 +16,7 @@ from bertcap.data.subsets import Subset, refuse_seen
 from bertcap.errors import InputError
 from bertcap.system.limits import CAPTION_TOKENS
 from bertcap.system.storage import read_json
+from bertcap.training.decoding import Draws
 from bertcap.training.vocabulary import Vocabulary
 
 
@@ -44,11 +45,6 @@ def human_captions(table: pd.DataFrame) -> pd.DataFrame:
     return first.assign(caption=first["original"])
 
 
-def vocabulary_captions(table: pd.DataFrame, settings: Train) -> pd.Series:
-    """The captions whose words are counted. With `vocabulary: human`, every arm has the same ones."""
-    return (human_captions(table) if settings.vocabulary == "human" else table)["caption"]
-
-
 def with_lengths(settings: Train, corpus: pd.DataFrame, table: pd.DataFrame, vocabulary: Vocabulary) -> Train:
     """Where the study does not cut captions: room to learn and to write the longest training caption."""
     if settings.max_words:
@@ -74,6 +70,12 @@ class Inputs:
         if settings.shuffle_inputs:  # the control that cannot see or hear: each item gets another's features
             for order in (seeded_order(item_ids(corpus, split), seed) for split in SPLITS):
                 self.instead |= dict(zip(order, order[1:] + order[:1], strict=True))
+
+    def draws(self, ids: Sequence[str], numbers: Sequence[int] = (0,)) -> Draws:
+        """Keyed on a file's content, so that `caption` later gives it the same caption under any name."""
+        rows = self.corpus[self.corpus["id"].isin(ids)]
+        contents = dict(zip(rows["id"], rows["content"], strict=True)) if "content" in rows else {}
+        return Draws(self.seed, [contents.get(item) or item for item in ids], numbers)
 
     def read_ahead(self, ids: Sequence[str]) -> None:
         self.store.read_ahead(self.instead.get(item, item) for item in ids)

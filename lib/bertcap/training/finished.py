@@ -1,9 +1,7 @@
 """From a run's published folder, results/<study>/runs/<run>, to what it learnt from and what it wrote."""
 
 import os
-from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -45,15 +43,15 @@ def run_captions(
 ) -> pd.DataFrame:
     """Columns id, file, split and caption, ready for `export_captions`.
 
-    `training`: the whole data set, with this run's augmented training captions. `predictions`: its test captions,
-    which are also there on a clone, without the column file. There, those that equal a human caption are withheld,
-    unless `references` names a caption file that has them.
+    `training`: the whole data set, with this run's augmented training captions. `predictions`: the test captions of
+    its first draw, which are also there on a clone, without the column file. There, those that equal a human caption
+    are withheld, unless `references` names a caption file that has them.
     """
     if which not in ("training", "predictions"):
         raise InputError(f"which must be 'training' or 'predictions', not {which!r}")
     run = Path(run_folder)
     if which == "predictions":
-        return _predictions(run, references)
+        return run_draws(run, references)[0]
     if references:
         raise InputError("references serve to restore predictions, and the training captions need none")
     corpus = load_corpus(stage_folder(run, "prepare"))[["id", "file", "split", "caption"]]
@@ -64,24 +62,21 @@ def run_captions(
     return pd.concat([train, corpus[corpus["split"] != "train"]], ignore_index=True)
 
 
-def _predictions(run: Path, references: str | os.PathLike[str] | None) -> pd.DataFrame:
-    folders, published = _folders(run), read_json(run / RUN_SCORES, "evaluation")
-    captions = _final_captions(published)
+def run_draws(run: Path, references: str | os.PathLike[str] | None = None) -> list[pd.DataFrame]:
+    """The final model's test captions, as a table for each draw."""
+    folders, evaluation = _folders(run), read_json(run / RUN_SCORES, "evaluation")
     work = run / folders["evaluate"] / "evaluation.json"
     if work.exists():
         own = read_json(work, "evaluation")
-        if final_phase(own)["items"] == final_phase(published)["items"]:
-            captions = _final_captions(own)  # nothing is withheld in the work folder
-    if references:
-        human = caption_rows(Path(references), scoring=True)["caption"]
-        captions = restored(captions, chain(human, other_splits(Path(references))))
-    table = pd.DataFrame({"id": list(captions), "split": "test", "caption": list(captions.values())})
+        if final_phase(own)["items"] == final_phase(evaluation)["items"]:
+            evaluation = own  # nothing is withheld in the work folder
+    final, table = final_phase(evaluation), pd.DataFrame({"id": evaluation["ids"], "split": "test"})
     prepared = run / folders["prepare"]
     if prepared.is_dir():
         files = load_corpus(prepared).drop_duplicates("id").set_index("id")["file"]
         table.insert(1, "file", table["id"].map(files))
-    return table
-
-
-def _final_captions(evaluation: dict[str, Any]) -> dict[str, str]:
-    return dict(zip(evaluation["ids"], final_phase(evaluation)["captions"], strict=True))
+    draws = [final["captions"], *map(list, zip(*final.get("further_draws", []), strict=True))]
+    if references:
+        human = [*caption_rows(Path(references), scoring=True)["caption"], *other_splits(Path(references))]
+        draws = [list(restored(dict(enumerate(captions)), human).values()) for captions in draws]
+    return [table.assign(caption=captions) for captions in draws]

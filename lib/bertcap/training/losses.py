@@ -12,9 +12,9 @@ from bertcap.config.settings import Train
 from bertcap.data.corpus import captions_by_item
 from bertcap.metrics.ngrams import Cider, References
 from bertcap.metrics.tokenizer import tokenize
-from bertcap.models.cpu_kernels import linear, linear_gradients
 from bertcap.models.interface import Captioner
 from bertcap.models.search import beam_search, sample
+from bertcap.system.cpu_kernels import linear, linear_gradients
 from bertcap.training.batches import IGNORED, Batch, Captions, CaptionSet, sent
 from bertcap.training.examples import human_captions
 

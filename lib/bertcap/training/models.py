@@ -11,13 +11,13 @@ from torch import nn
 
 from bertcap.config.arms import check_same_features
 from bertcap.config.keys import keyed, without_paths
-from bertcap.config.models import MODELS, BertSize, Size, size_from
+from bertcap.config.models import MODELS, BertSize, NeighboursSize, Size, size_from
 from bertcap.config.settings import AudioFeatures, Train
 from bertcap.data.store import SCALE, FeatureStore
 from bertcap.data.subsets import Subset, save_seen, seen_hashes
 from bertcap.errors import InputError
 from bertcap.features.sounds import cnn10_role, load_trunk
-from bertcap.models.bert_decoder import BertCaptioner, BertShape, bert_shape, keep_offset, load_pretrained
+from bertcap.models.bert_decoder import BertCaptioner, BertShape, bert_shape, is_loaded, keep_offset, load_pretrained
 from bertcap.models.cnn10 import CNN10
 from bertcap.models.interface import Captioner
 from bertcap.system.devices import choose_device
@@ -25,7 +25,8 @@ from bertcap.system.storage import TRUNK, digest, read_json, write_json
 from bertcap.system.tensorfiles import load_tensors
 from bertcap.training.batches import CaptionSet
 from bertcap.training.decoding import gram_weights
-from bertcap.training.vocabulary import Pieces, Vocabulary, stored_vocabulary
+from bertcap.training.examples import Inputs
+from bertcap.training.vocabulary import Pieces, Vocabulary, stored_vocabulary, unknown_share
 
 # From a name and sizes to a captioner.
 
@@ -39,6 +40,8 @@ def build_model(name: str, *, vocab_size: int | None = None, feature_size: int =
     if name not in MODELS:
         raise InputError(f"there is no model {name!r}; there are {', '.join(MODELS)}")
     size = size_from(MODELS[name].values | sizes)
+    if isinstance(size, NeighboursSize):
+        raise InputError("neighbours has no weights to build; name it as an arm's model in a study")
     if isinstance(size, BertSize):
         model = new_captioner(size, 0, feature_size)
         own = bert_shape(size).vocab_size
@@ -64,8 +67,8 @@ def new_captioner(
     if isinstance(size, BertSize):
         model = bert = BertCaptioner(shape or bert_shape(size), feature_size, trunk)
         if size.pretrained and shape is None:
-            load_pretrained(bert.decoder, size.checkpoint)
-            if size.keep_offset:
+            load_pretrained(bert.decoder, size.checkpoint, size.pretrained)
+            if size.keep_offset and size.pretrained != "embeddings":
                 keep_offset(bert.decoder)
     else:
         model = size.build(vocab_size, feature_size, max_length)
@@ -130,7 +133,6 @@ def model_for(size: Size, vocabulary: Vocabulary, store: FeatureStore, settings:
 def weight_origins(model: Captioner, size: Size, store: FeatureStore) -> pd.DataFrame:
     """The trainable parameters by part, and where each part's first values came from."""
     sizes = without_paths(size.model_dump())
-    loaded = f"loaded from {sizes['checkpoint']}" if sizes.get("pretrained") else "new"
     pretraining = "loaded from PANNs" if store.about["source"] == "panns" else "pre-trained on tagging sounds"
     rows = [("CNN10", f"{pretraining}; frozen", 0, 0)] if cnn10_role(store.about) == "frozen" else []
     for name, parameter in model.named_parameters():
@@ -138,7 +140,9 @@ def weight_origins(model: Captioner, size: Size, store: FeatureStore) -> pd.Data
         if part == "trunk":
             part, origin = "CNN10", pretraining
         elif isinstance(model, BertCaptioner) and part == "decoder":
-            part, origin = ("cross-attention", "new") if ".cross." in name else ("BERT", loaded)
+            part = "cross-attention" if ".cross." in name else "BERT"
+            if is_loaded(name.removeprefix("decoder."), sizes["pretrained"]):
+                origin = f"loaded from {sizes['checkpoint']}"
         rows.append((part, "loaded from an earlier run" if model.warm else origin, 1, parameter.numel()))
     return (
         pd.DataFrame(rows, columns=["part", "origin", "tensors", "parameters"])
@@ -148,24 +152,35 @@ def weight_origins(model: Captioner, size: Size, store: FeatureStore) -> pd.Data
 
 
 def save_description(model: Captioner, size: Size, captions: CaptionSet, settings: Train, folder: Path) -> None:
-    """Write captioner.json beside the weights, so that they load anywhere, and hashes of the items that they saw."""
-    vocabulary, inputs, store = captions.vocabulary, captions.inputs, captions.inputs.store
-    save_seen(seen_hashes(inputs.corpus, settings, inputs.seed, store.about), folder)
-    description = {
-        "size": size.model_dump(),
+    """Write captioner.json beside the weights, so that they load anywhere."""
+    vocabulary = captions.vocabulary
+    own = {
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "vocab_size": len(vocabulary),
-        "feature_size": store.width,
-        "features": store.about,
-        "train": settings.model_dump(),
+        "unknown_share": unknown_share(captions.table, vocabulary),
+        "vocabulary": vocabulary.stored(),
     }
+    if isinstance(model, BertCaptioner):
+        own["shape"] = asdict(model.decoder.shape)
+        own["decoder_parameters"] = sum(parameter.numel() for parameter in model.decoder.parameters())
+    describe_run(size, captions.inputs, settings, folder, own)
+
+
+def describe_run(size: Size, inputs: Inputs, settings: Train, folder: Path, own: dict[str, Any]) -> None:
+    """What every captioner needs to read and decode new items, and hashes of the items that it saw."""
+    store = inputs.store
+    save_seen(seen_hashes(inputs.corpus, settings, inputs.seed, store.about), folder)
     if settings.decode == "consensus":
         gram_weights(Subset.of(settings, inputs.seed).rows(inputs.corpus)).save(folder)
-    if isinstance(model, BertCaptioner):
-        description["shape"] = asdict(model.decoder.shape)
-        description["decoder_parameters"] = sum(parameter.numel() for parameter in model.decoder.parameters())
     if cnn10_role(store.about) == "frozen":
         shutil.copyfile(store.folder / TRUNK, folder / TRUNK)
     if store.about["settings"].get("standardise"):
         shutil.copyfile(store.folder / SCALE, folder / SCALE)
-    write_json(folder / "captioner.json", "captioner", description | {"vocabulary": vocabulary.stored()}, indent=None)
+    description = {
+        "size": size.model_dump(),
+        "feature_size": store.width,
+        "features": store.about,
+        "train": settings.model_dump(),
+        "seed": inputs.seed,
+    }
+    write_json(folder / "captioner.json", "captioner", description | own, indent=None)

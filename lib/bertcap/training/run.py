@@ -4,7 +4,7 @@ run = Run(model, captions, settings, folder)
 for _ in run.epochs("xe"):
     for batch in run.batches():
         run.step(*cross_entropy(model, batch), lr=run.learning_rate)
-    run.keep_best(validate(model))
+    run.keep_best(validate(run.judged))
 trained = run.finish()
 """
 
@@ -13,6 +13,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -39,35 +40,16 @@ from bertcap.system.tensorfiles import (
     save_weights,
 )
 from bertcap.training.batches import Batch, CaptionSet
+from bertcap.training.schedules import (
+    AVERAGE_EVERY,
+    learning_rate,
+    loss_fell,
+    move_average,
+    position,
+    sampling_probability,
+    updates_before,
+)
 from bertcap.training.validation import Scored, Validated
-
-# The learning rate and the scheduled-sampling probability, as functions of where the run stands.
-
-
-def learning_rate(settings: Train, epoch: int, update: int, per_epoch: float) -> float:
-    """For cross-entropy. Epochs count from 0 and updates from 1; `settings.lr` is each schedule's peak."""
-    if settings.schedule == "noam":
-        return settings.lr * min(update / settings.warmup_updates, (settings.warmup_updates / update) ** 0.5)
-    if settings.schedule == "one_cycle":  # up for a tenth of the run, then down half a cosine
-        elapsed = (update - 0.5) / (settings.epochs * per_epoch)
-        return settings.lr * (elapsed / 0.1 if elapsed < 0.1 else math.cos(math.pi / 2 * (elapsed - 0.1) / 0.9) ** 2)
-    if epoch < settings.warmup_epochs:
-        return settings.lr * (epoch + 1) / settings.warmup_epochs
-    since_peak = epoch - max(settings.warmup_epochs - 1, 0)
-    return settings.lr * settings.decay ** (since_peak // settings.decay_every)
-
-
-def position(settings: Train, epoch: int, update: int, batches: int) -> tuple[int, float]:
-    """The epoch that the schedules count, and its length. With `updates`, the `epochs` are equal shares of those."""
-    if settings.updates:
-        return (update - 1) * settings.epochs // settings.updates, settings.updates / settings.epochs
-    return epoch, batches
-
-
-def sampling_probability(settings: Train, epoch: int) -> float:
-    steps = max(0, (epoch - settings.sampling_start) // settings.sampling_every)
-    return min(settings.sampling_increase * steps, settings.sampling_max)
-
 
 CHECKPOINT, SUMMARY = "checkpoint.safetensors", "training.json"
 SAVE_SECONDS = 300  # between checkpoints within an epoch; every epoch ends with one
@@ -81,7 +63,7 @@ class Standing:
     batch: int = 0  # finished batches of this epoch
     updates: int = 0
     totals: list[float] = field(default_factory=lambda: [0.0, 0.0])  # this epoch's sum, and what it is a sum over
-    stale: int = 0  # epochs since this phase's best
+    stale: int = 0  # validations since the last one that improved
     scst_scale: float = 1.0
     history: list[dict[str, Any]] = field(default_factory=list)
     chosen: dict[str, dict[str, Any]] = field(default_factory=dict)  # each phase's best row of the history
@@ -114,6 +96,7 @@ class Run:
         self.scaler = torch.GradScaler(self.device.type, enabled=half)
         self.at, self.saved_at = Standing(), time.monotonic()
         self.best: Tensors = {}
+        self.average = deepcopy(model).requires_grad_(False) if settings.schedule == "averaged" else None
         self.per_epoch, self.status = 1, ""
         self.progress = Progress("training")
         self.waiting: tuple[dict[str, Any], Future[Scored], Tensors] | None = None  # an epoch that is being scored
@@ -137,7 +120,7 @@ class Run:
                 self.status, before = f"{unit} {at.epoch + 1} of {count}", at.epoch
                 yield at.epoch
                 if at.epoch == before:
-                    raise InputError("every epoch must end with run.keep_best(validate(model))")
+                    raise InputError("every epoch must end with run.keep_best(validate(run.judged))")
             if self.waiting:
                 self.save()
             best = at.chosen[phase]
@@ -168,6 +151,11 @@ class Run:
         self.progress.show(f"{self.status}, validating{last}", now=True)
 
     @property
+    def judged(self) -> Captioner:
+        """The model to validate: under `schedule: averaged` the running average of the weights, or else the model."""
+        return self.average if self.average and self.at.phase == "xe" else self.model
+
+    @property
     def learning_rate(self) -> float:
         """For this update, by the recipe's schedule."""
         if self.at.phase == "scst":
@@ -196,6 +184,8 @@ class Run:
             self.optimiser.param_groups[0]["lr"] = lr
             self.scaler.step(self.optimiser)
             self.scaler.update()
+        if self.average and not scst and (at.updates - 1) % AVERAGE_EVERY == 0:
+            move_average(self.average, self.model, at.updates)
         at.totals = [so_far + more for so_far, more in zip(at.totals, totals.tolist(), strict=True)]
         if not math.isfinite(at.totals[0]):
             raise InputError(f"the loss stopped being finite at update {at.updates:,}; lower the learning rate")
@@ -207,6 +197,8 @@ class Run:
         no score steers the training, so the same epoch is chosen either way.
         """
         at, settings = self.at, self.settings
+        if validated.model is not self.judged:
+            raise InputError("this run keeps the average of its weights, so call validate(run.judged)")
         steers = self._patience or (at.phase == "scst" and settings.scst_decay < 1)
         overlaps = METRICS[settings.select_on].program and not steers
         if overlaps:
@@ -238,17 +230,18 @@ class Run:
 
     @property
     def _patience(self) -> int | None:
-        """A fixed number of updates is never cut short."""
-        return None if self.settings.updates and self.at.phase == "xe" else self.settings.patience
+        """Other schedules spread their rates over a fixed number of updates, which is never cut short."""
+        fixed = self.settings.updates and self.at.phase == "xe" and not self.average
+        return None if fixed else self.settings.patience
 
     def _plans(self, rng: np.random.Generator) -> list[np.ndarray]:
-        """The batches up to the next validation: an epoch's, or an equal share of `updates`."""
+        """The batches up to the next validation: an epoch's, or a share of `updates`."""
         at, settings = self.at, self.settings
         if at.phase == "scst":
             return self.captions.each_item(settings.scst_batch_items, rng)
         if not settings.updates:
-            return self.captions.epoch(settings.batch_items, rng)
-        start, stop = (settings.updates * n // settings.validations for n in (at.epoch, at.epoch + 1))
+            return self.captions.epoch(settings.batch_items, rng, at.epoch)
+        start, stop = updates_before(settings, at.epoch), updates_before(settings, at.epoch + 1)
         return self.captions.updates(start, stop, settings.batch_items, self.seed)
 
     def _enter(self, row: dict[str, Any], scored: Scored, weights: Tensors | None = None) -> None:
@@ -261,6 +254,8 @@ class Run:
         if at.phase not in at.chosen or row[settings.select_on] > at.chosen[at.phase][settings.select_on]:
             at.chosen[at.phase], at.chosen_items[at.phase], at.stale = row, scored.items, 0
             self.best = weights or self._weights()
+        elif self.judged is self.average and loss_fell(at.history):
+            at.stale = 0
         elif at.phase == "scst" and at.stale % settings.scst_decay_patience == 0:
             at.scst_scale *= settings.scst_decay
 
@@ -274,7 +269,7 @@ class Run:
         at.epoch, at.stale = 0, 0
 
     def _weights(self) -> Tensors:
-        return {name: x.detach().to("cpu", copy=True) for name, x in self.model.state_dict().items()}
+        return {name: x.detach().to("cpu", copy=True) for name, x in self.judged.state_dict().items()}
 
     def save(self) -> None:
         """A checkpoint, once every finished epoch has its scores."""
@@ -282,6 +277,8 @@ class Run:
             (row, scoring, weights), self.waiting = self.waiting, None
             self._enter(row, scoring.result(), weights)
         groups = {"model": self.model.state_dict(), "optimiser": optimiser_tensors(self.optimiser), "best": self.best}
+        if self.average:
+            groups["average"] = self.average.state_dict()
         notes = {"identity": self.identity, "origin": self.origin, "standing": asdict(self.at)}
         save_tensors(self.folder / CHECKPOINT, groups, notes | {"scaler": self.scaler.state_dict()})
         self.saved_at = time.monotonic()
@@ -296,6 +293,8 @@ class Run:
             groups, notes = saved
             self._check_same(notes)
             self.model.load_state_dict(groups["model"])
+            if self.average:
+                self.average.load_state_dict(groups["average"])
             restore_optimiser(self.optimiser, groups.get("optimiser", {}))
             if notes["scaler"]:
                 self.scaler.load_state_dict(notes["scaler"])

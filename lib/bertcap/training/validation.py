@@ -31,8 +31,9 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True)
 class Validated:
-    """The model's part of a validation. Scoring it needs neither the model nor its device."""
+    """The model's part of a validation. Scoring it does not use the model or its device."""
 
+    model: Captioner
     loss: float  # per token
     captions: dict[int, dict[str, str]]  # by beam width and item
     scorer: Scorer
@@ -59,6 +60,13 @@ def item_losses(model: Captioner, captions: CaptionSet, settings: Train) -> tupl
     return totals[:, 0], totals[:, 1]
 
 
+def validation_scorer(corpus: pd.DataFrame, settings: Train, cache: Path | None) -> Scorer:
+    scorer = Scorer(captions_by_item(corpus, "val"), metrics=[*WITHOUT_JAVA, settings.select_on], cache=cache)
+    if reason := scorer.unavailable.get(settings.select_on):
+        raise Unavailable(f"this run selects on {settings.select_on}, which cannot be computed: {reason}")
+    return scorer
+
+
 class Validation:
     def __init__(
         self, corpus: pd.DataFrame, vocabulary: Vocabulary, inputs: Inputs, settings: Train, cache: Path | None = None
@@ -68,19 +76,18 @@ class Validation:
         self.written: list[dict[str, str]] = []  # at each validation, the first few items' captions
         consensus = settings.decode == "consensus"
         self.weights = gram_weights(Subset.of(settings, inputs.seed).rows(corpus)) if consensus else None
-        self.scorer = Scorer(captions_by_item(corpus, "val"), metrics=[*WITHOUT_JAVA, settings.select_on], cache=cache)
-        if reason := self.scorer.unavailable.get(settings.select_on):
-            raise Unavailable(f"this run selects on {settings.select_on}, which cannot be computed: {reason}")
+        self.draws = inputs.draws(self.captions.ids)  # one, and the same each time, so that validations compare closely
+        self.scorer = validation_scorer(corpus, settings, cache)
 
     @torch.no_grad()
     def __call__(self, model: Captioner) -> Validated:
         settings, ids = self.settings, self.captions.ids
         surprise, count = item_losses(model, self.captions, settings)
         items = self.captions.inputs.arrays(ids)
-        found = decode_tokens(model, self.vocabulary, items, settings, settings.beams, self.weights)
+        found = decode_tokens(model, self.vocabulary, items, settings, settings.beams, self.weights, self.draws)
         systems = {
             beam: {item: caption_text(x, self.vocabulary, settings) for item, x in zip(ids, captions, strict=True)}
-            for beam, captions in found.items()
+            for beam, (captions,) in found.items()
         }
         self.written.append(dict(islice(systems[settings.beams[0]].items(), 3)))
-        return Validated(float(surprise.sum() / count.sum()), systems, self.scorer, settings.select_on)
+        return Validated(model, float(surprise.sum() / count.sum()), systems, self.scorer, settings.select_on)

@@ -4,15 +4,18 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from tokenizers import Tokenizer
 from tokenizers.implementations import BertWordPieceTokenizer, ByteLevelBPETokenizer
 
-from bertcap.config.arms import check_same_sizes
+from bertcap.augmentation.offered import offered_words
+from bertcap.config.arms import admits_copies, check_same_sizes
 from bertcap.config.models import BertSize, Size
-from bertcap.config.settings import Train
+from bertcap.config.settings import Augment, Train
 from bertcap.errors import InputError
 from bertcap.metrics.tokenizer import BRACKETS, PLAIN_MARKS, tokenize
 from bertcap.models.interface import Special
@@ -75,6 +78,7 @@ class Pieces:
     def __init__(self, tokenizer: Tokenizer, kept: Sequence[int] | None = None) -> None:
         self.tokenizer, self.kept = tokenizer, kept
         self.ours = {token: n for n, token in enumerate(kept or range(tokenizer.get_vocab_size()))}
+        self._spelt = cache(self._spell)  # no piece spans two words
         tokenizer.no_padding()
         tokenizer.no_truncation()
         tokenizer.encode_special_tokens = True  # "[SEP]" in a caption is text
@@ -97,10 +101,14 @@ class Pieces:
             return cls(Tokenizer.from_str(pairs.to_str()))
         raise InputError(f"{folder} holds no tokenizer.json, vocab.txt or merges.txt")
 
-    def trimmed(self, captions: Iterable[str]) -> "Pieces":
-        """The special tokens and the pieces that `captions` use."""
-        used = {self.unknown, self.special.end, *self.special.banned}.union(*map(self.encode, captions))
-        return Pieces(self.tokenizer, sorted(map(self._theirs, used)))
+    def trimmed(self, captions: Iterable[str], min_count: int = 1, words: Iterable[str] = ()) -> "Pieces":
+        """The special tokens, the pieces that `captions` use so often, and those that spell `words`."""
+        counts = Counter(token for ids in self._encoded(captions) for token in ids)
+        used = {token for token, count in counts.items() if count >= min_count}
+        used.update(*self._encoded(f"a {word}" for word in words))  # RoBERTa spells a first word otherwise
+        return Pieces(
+            self.tokenizer, sorted(map(self._theirs, used | {self.unknown, self.special.end, *self.special.banned}))
+        )
 
     def __len__(self) -> int:
         return len(self.ours)
@@ -113,9 +121,18 @@ class Pieces:
         return self.kept[token] if self.kept else token
 
     def encode(self, text: str) -> list[int]:
+        return self._encoded([text])[0]
+
+    def _encoded(self, texts: Iterable[str]) -> list[list[int]]:
         """Lower case and without punctuation, as the authors clean it; apostrophes and hyphens stay."""
-        clean = " ".join(re.sub(r'[(),.!?;:|*"]', " ", text.lower().translate(PLAIN_MARKS)).split())
-        return [self.ours.get(n, self.unknown) for n in self.tokenizer.encode(clean, add_special_tokens=False).ids]
+        clean = (re.sub(r'[(),.!?;:|*"]', " ", text.lower().translate(PLAIN_MARKS)).split() for text in texts)
+        spelt = self._spelt
+        return [
+            [token for n, word in enumerate(words) for token in spelt(f" {word}" if n else word)] for words in clean
+        ]
+
+    def _spell(self, word: str) -> list[int]:
+        return [self.ours.get(n, self.unknown) for n in self.tokenizer.encode(word, add_special_tokens=False).ids]
 
     def words(self, ids: Iterable[int]) -> list[str]:
         return tokenize(self.decode(ids))
@@ -141,11 +158,32 @@ def rejoin(text: str) -> str:
 Vocabulary = Words | Pieces
 
 
-def new_vocabulary(size: Size, captions: Iterable[str], settings: Train) -> Vocabulary:
-    """`captions` are the training captions whose words count; in the image paper, the copies do too.
+def counted_captions(corpus: pd.DataFrame, table: pd.DataFrame, settings: Train) -> list[str]:
+    """Those whose words count: the whole training split's, the run's own human ones, or all in its `table`."""
+    if settings.vocabulary == "shared":
+        return corpus.loc[corpus["split"] == "train", "caption"].tolist()
+    if settings.vocabulary == "human":
+        return table.loc[table["copy"] == 0, "original"].tolist()
+    return table["caption"].tolist()
 
-    A run that starts from another has that one's words as well.
-    """
+
+def vocabulary_for(
+    size: Size,
+    corpus: pd.DataFrame,
+    table: pd.DataFrame,
+    settings: Train,
+    augmenters: Iterable[dict[str, Any]] = (),
+    cache: Path | None = None,
+) -> Vocabulary:
+    """A run's vocabulary. A shared one also admits the words of the study's `augmenters`."""
+    captions, offered = counted_captions(corpus, table, settings), []
+    if admits_copies(size, settings):
+        offered = offered_words(captions, [Augment(**values) for values in augmenters], cache)
+    return new_vocabulary(size, captions, settings, offered)
+
+
+def new_vocabulary(size: Size, captions: Iterable[str], settings: Train, offered: Sequence[str] = ()) -> Vocabulary:
+    """The words of `captions`, and the `offered` ones. A run that starts from another has that one's words as well."""
     start = None
     if settings.init:
         described = read_json(Path(settings.init, "captioner.json"), "captioner")
@@ -155,10 +193,21 @@ def new_vocabulary(size: Size, captions: Iterable[str], settings: Train) -> Voca
         pieces = Pieces.from_folder(model_folder(size.source, weights=False, reads="text"))
         if not settings.trim_pieces:
             return pieces
-        own = pieces.trimmed(captions)
+        own = pieces.trimmed(captions, settings.min_count if settings.vocabulary == "shared" else 1, offered)
         return Pieces(pieces.tokenizer, sorted({*own.names, *start.names})) if isinstance(start, Pieces) else own
     known = start.tokens[4:] if isinstance(start, Words) else []
-    return Words(list(dict.fromkeys([*known, *Words.counted(captions, settings.min_count).tokens[4:]])))
+    new = [token for word in offered for token in tokenize(word)]
+    return Words(list(dict.fromkeys([*known, *Words.counted(captions, settings.min_count).tokens[4:], *new])))
+
+
+def unknown_share(table: pd.DataFrame, vocabulary: Vocabulary) -> float | None:
+    """Of the words that the copies in a run's `table` bring into their captions. None if they bring none."""
+    changed = table[table["caption"] != table["original"]]
+    new: Counter[str] = Counter()
+    for copy, original in zip(changed["caption"], changed["original"], strict=True):
+        new.update(Counter(tokenize(copy)) - Counter(tokenize(original)))
+    unknown = sum(count for word, count in new.items() if vocabulary.unknown in vocabulary.encode(f"a {word}")[1:])
+    return unknown / new.total() if new else None
 
 
 def stored_vocabulary(stored: dict[str, Any]) -> Vocabulary:

@@ -119,15 +119,19 @@ class Dropout(nn.Dropout):
 
 
 def largest(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """`values.topk(k)` for long rows: the k best lie in the k blocks with the best maxima, or in the remainder."""
-    size, block = values.shape[-1], 64 if k <= 16 else 32
-    if not values.is_cpu or size < 8 * k * block:
+    """`values.topk(k)` for long rows: the k best lie in the k groups with the best maxima, or in the remainder.
+
+    A group's values lie at equal steps along the row, so that the maxima of all groups are taken side by side.
+    """
+    size = values.shape[-1]
+    if not values.is_cpu or size < 32 * k:
         best = values.topk(k)
         return best.values, best.indices
-    whole = size // block * block
-    blocks = values[..., :whole].unflatten(-1, (-1, block)).amax(-1).topk(k, sorted=False).indices
-    inside = (blocks[..., None] * block + torch.arange(block)).flatten(-2)
-    places = torch.cat([inside, torch.arange(whole, size).expand(*values.shape[:-1], -1)], dim=-1)
+    members = math.isqrt(size // k)
+    groups, values = size // members, values.float()
+    leading = values[..., : members * groups].unflatten(-1, (members, groups)).amax(-2).topk(k, sorted=False).indices
+    inside = (leading[..., None] + groups * torch.arange(members)).flatten(-2)
+    places = torch.cat([inside, torch.arange(members * groups, size).expand(*values.shape[:-1], -1)], dim=-1)
     best = values.gather(-1, places).topk(k)
     return best.values, places.gather(-1, best.indices)
 
