@@ -99,7 +99,7 @@ def scoring(work: Workload) -> Rows:
         score(candidates, references)
 
     yield row(
-        "Tokenise; BLEU, ROUGE-L, CIDEr; 5,000 items", "pycocoevalcap", "items", 5000, work.seconds(theirs, ours), 6
+        "Tokenise; BLEU, ROUGE-L, CIDEr; 5,000 items", "pycocoevalcap", "items", 5000, work.seconds(theirs, ours), 15
     )
 
 

@@ -21,9 +21,8 @@ image:
     aoanet: {width: 192, heads: 4, encoder_layers: 1, dropout: 0.1}
   train:
     init: flickr8k-photos    # it knows English already. Its data is for non-commercial research; null starts afresh
-    schedule: one_cycle
-    lr: 3e-3
-    validations: 1
+    schedule: averaged       # each run keeps its best validation, and stops when that no longer improves
+    updates: 2000            # the most. Raise it if the report names runs that were still improving
     weight_decay: 0.1
     decoupled_decay: true
     hide_words: 0.1
@@ -31,20 +30,21 @@ image:
     label_smoothing: 0
     sampling_increase: 0
     scst_epochs: 0
-    vocabulary: human        # every variant knows the same words
     min_count: 2
     beams: [3]
     beam_style: frozen
     decode: consensus
-  evaluate: {metrics: [BLEU-4, METEOR, ROUGE-L, CIDEr]}
-  # Each variant tries all these lengths of training, and keeps its best. They suit a few hundred photos. Scale them
-  # up with your data, and add one if the report says that the best is at the edge.
-  tune: {train.updates: [100, 200, 400, 800]}
+    consensus_samples: 16
+    consensus_draws: 4       # each test item is captioned four times, which halves the luck in its score
+  evaluate: {metrics: [BLEU-4, METEOR, ROUGE-L, CIDEr, SBERT]}
+  # Each variant tries these rates, and keeps its best. Add one if the report shows that the best is at the edge.
+  tune: {train.lr: [3e-4, 1e-3, 3e-3]}
   augment: {model: distilbert-base-uncased, int8: true, fresh: true, p: 0.15}
   arms:
     none:
     bert: {augment: {method: bert}}
     random_words: {augment: {method: random}}  # the control: if this does as well, the gain is not from BERT
+    lookup: {model: neighbours}                # the floor: captions of the nearest training photos, without training
   claims:  # write them down before you see any scores. The margin is the smallest gain that would matter to you
     1: {says: BERT augmentation beats no augmentation, arm: bert, over: none, margin: 5}
     2: {says: BERT's words beat random words, arm: bert, over: random_words, margin: 5}

@@ -17,27 +17,26 @@ audio:
   # The audio paper's encoder, which is downloaded once.
   # Where Zenodo is out of reach: {backbone: openai/whisper-tiny, standardise: true}
   features: {weights: official, frozen: true, standardise: true}
-  models:
-    bert_tiny: {dropout: 0.1}
   train:
-    schedule: one_cycle
-    lr: 1e-3
-    batch_items: 16
-    validations: 1
-    vocabulary: human        # every variant knows the same words
+    schedule: averaged       # each run keeps its best validation, and stops when that no longer improves
+    updates: 3000            # the most. Raise it if the report names runs that were still improving
+    weight_decay: 0.3
+    decoupled_decay: true
+    hide_words: 0.1
     trim_pieces: true
-    forbid_unknown: true
     decode: consensus
-  evaluate: {metrics: [BLEU-4, METEOR, ROUGE-L, CIDEr]}
-  # Each variant tries all these lengths of training, and keeps its best. They suit a few hundred sounds. Scale them
-  # up with your data, and add one if the report says that the best is at the edge.
-  tune: {train.updates: [200, 400, 800, 1600]}
+    consensus_samples: 16
+    consensus_draws: 4       # each test item is captioned four times, which halves the luck in its score
+  evaluate: {metrics: [BLEU-4, METEOR, ROUGE-L, CIDEr, SBERT]}
+  # Each variant tries these rates, and keeps its best. Add one if the report shows that the best is at the edge.
+  tune: {train.lr: [5e-4, 1e-3, 2e-3]}
   augment: {model: distilbert-base-uncased, int8: true, fresh: true, p: 0.15}
   arms:
     pretrained:
     random_start: {pretrained: false}
     bert_words: {augment: {method: bert}}
     random_words: {augment: {method: random}}  # the control: if this does as well, the gain is not from BERT
+    lookup: {model: neighbours}                # the floor: captions of the nearest training sounds, without training
   claims:  # write them down before you see any scores. The margin is the smallest gain that would matter to you
     1: {says: A pre-trained decoder beats a random one, arm: pretrained, over: random_start, margin: 5}
     2: {says: BERT augmentation beats no augmentation, arm: bert_words, over: pretrained, margin: 5}

@@ -6,7 +6,7 @@ import torch
 from hypothesis import settings
 
 from bertcap.metrics.catalogue import unavailable_metrics
-from releases import edit, unpack
+from releases import FORMER_DEFAULTS, edit, unpack
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -28,12 +28,13 @@ def real_data():
 
 @pytest.fixture
 def first_release(tmp_path, monkeypatch):
-    """What commit 3997880 wrote, without its notebooks, and with the cuts that were then the default."""
+    """What commit 3997880 wrote, without its notebooks, and with the settings that were then the default."""
     unpack("first_release", tmp_path)
     monkeypatch.chdir(tmp_path)
     Path("notebooks").rename("old_notebooks")
     edit(Path("params/toy.yml"), "memory_slots: 2}", "memory_slots: 2, train: {max_words: 16, max_regions: 50}}")
     edit(Path("params/toy.yml"), "trim_pieces: true", "trim_pieces: true, max_words: 49")
+    edit(Path("params/toy.yml"), "epochs: 6", f"{FORMER_DEFAULTS}, epochs: 6")
 
 
 @pytest.fixture

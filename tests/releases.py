@@ -6,6 +6,7 @@ from pathlib import Path
 from bertcap.config.locations import HOME
 
 OUT, SECOND_OUT = Path("results/toy"), Path("results/second")
+FORMER_DEFAULTS = "vocabulary: all, copies_add_updates: true"
 
 
 def unpack(name, folder):

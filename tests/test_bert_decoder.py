@@ -76,6 +76,27 @@ def test_a_random_decoder_has_none_of_the_weights():
     assert build_model("bert_tiny", pretrained=False).decoder.words.weight.std().item() == pytest.approx(0.02, abs=1e-3)
 
 
+def test_the_embeddings_and_the_layers_divide_berts_weights_between_them():
+    def decoder(pretrained):
+        torch.manual_seed(0)
+        return build_model("bert_tiny", pretrained=pretrained).decoder.state_dict()
+
+    whole, random = decoder(True), decoder(False)
+    loaded = {}
+    for part in ("embeddings", "layers"):
+        weights = decoder(part)
+        loaded[part] = {name for name in whole if not torch.equal(weights[name], random[name])}
+        assert all(torch.equal(weights[name], whole[name]) for name in loaded[part])
+    assert {name.split(".")[0] for name in loaded["embeddings"]} == {
+        "words",
+        "positions",
+        "segments",
+        "norm",
+        "word_bias",
+    }
+    assert loaded["layers"] == {name for name in whole if ".cross." not in name} - loaded["embeddings"]
+
+
 def test_old_names_load_and_an_absent_tensor_is_an_error(tmp_path):
     shutil.copytree(model_folder(TINY_BERT), tmp_path / "old")
     file = tmp_path / "old/model.safetensors"

@@ -1,6 +1,7 @@
 """Equal updates, equal data and one vocabulary for every arm; and the options that regularise training."""
 
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,11 +15,11 @@ from bertcap import InputError
 from bertcap.config.settings import Train
 from bertcap.data.subsets import Subset
 from bertcap.training.batches import IGNORED, CaptionSet, noisy
-from bertcap.training.examples import vocabulary_captions
 from bertcap.training.losses import total_surprise
-from bertcap.training.run import Run, learning_rate, position
+from bertcap.training.run import Run
+from bertcap.training.schedules import learning_rate, position
 from bertcap.training.validation import item_losses
-from bertcap.training.vocabulary import Words
+from bertcap.training.vocabulary import Words, counted_captions
 from test_training import Stop, stop_after
 from toys import CAPTIONERS, toy_model, toy_task, train
 
@@ -26,7 +27,9 @@ from toys import CAPTIONERS, toy_model, toy_task, train
 def caption_set(versions):
     """One caption an item, each with so many versions."""
     rows = [(str(item), copy, "a") for item, count in enumerate(versions) for copy in range(count)]
-    return CaptionSet(pd.DataFrame(rows, columns=["id", "copy", "caption"]), Words(["a"]), None, Train())
+    return CaptionSet(
+        pd.DataFrame(rows, columns=["id", "copy", "caption"]), Words(["a"]), SimpleNamespace(seed=3), Train()
+    )
 
 
 @given(st.lists(st.integers(1, 5), min_size=1, max_size=9), st.integers(1, 4), st.integers(0, 30), st.integers(1, 30))
@@ -44,6 +47,17 @@ def test_arms_see_the_same_items_at_every_update_whatever_their_copies(versions,
 def test_items_weigh_the_same_and_each_goes_through_all_its_copies(versions):
     captions = caption_set(versions)
     shown = Counter(np.concatenate(captions.updates(0, 12, len(versions), 0))[:, 1].tolist())
+    assert [shown[row] for row in range(sum(versions))] == [12 // count for count in versions for _ in range(count)]
+
+
+@given(st.lists(st.integers(1, 4), min_size=1, max_size=9), st.integers(1, 4))
+def test_by_default_an_epoch_has_the_same_items_and_updates_whatever_the_copies(versions, batch_items):
+    def epochs(captions):
+        return [plan for n in range(12) for plan in captions.epoch(batch_items, np.random.default_rng(n), n)]
+
+    plain, augmented = epochs(caption_set([1] * len(versions))), epochs(caption_set(versions))
+    assert [plan[:, 0].tolist() for plan in plain] == [plan[:, 0].tolist() for plan in augmented]
+    shown = Counter(np.concatenate(augmented)[:, 1].tolist())
     assert [shown[row] for row in range(sum(versions))] == [12 // count for count in versions for _ in range(count)]
 
 
@@ -89,7 +103,9 @@ def test_kept_items_and_captions_are_nested_and_ignore_the_order_of_the_rows(see
 
 def test_the_human_vocabulary_ignores_the_copies_even_if_no_original_is_kept():
     table = pd.DataFrame({"copy": [0, 1], "caption": ["a cat", "a cow"], "original": "a dog"})
-    counted = [Words.counted(vocabulary_captions(table, Train(vocabulary=v)), 1).tokens[4:] for v in ("human", "all")]
+    counted = [
+        Words.counted(counted_captions(None, table, Train(vocabulary=v)), 1).tokens[4:] for v in ("human", "all")
+    ]
     assert counted == [["a", "dog"], ["a", "cat", "cow"]]
 
 

@@ -146,7 +146,7 @@ def test_it_overfits_a_few_items(name, tmp_path):
     settings, captions, validate = toy_task(tmp_path, epochs=60, batch_items=6, lr=1e-2, schedule="one_cycle")
     model = toy_model(name, len(validate.vocabulary), dropout=0)
     train(model, captions, validate, settings, tmp_path)
-    found = decode_tokens(model, validate.vocabulary, captions.inputs.arrays(captions.ids), settings, [2])[2]
+    (found,) = decode_tokens(model, validate.vocabulary, captions.inputs.arrays(captions.ids), settings, [2])[2]
     assert [caption_text(tokens, validate.vocabulary, settings) for tokens in found] == SENTENCES
 
 

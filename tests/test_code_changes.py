@@ -19,9 +19,9 @@ NOTEBOOKS = {path.name[:2]: path for path in sorted(HOME.glob("notebooks/0[1-6]*
     [
         ("report/plots.py", "linewidth=1.4", "linewidth=2", {"06"}),
         ("report/style.py", "dpi=130", "dpi=99", {"06"}),
-        ("training/run.py", "** 0.5", "** 0.4", {"03", "04"}),
-        ("training/run.py", "For cross-entropy.", "Other words.", set()),
-        ("training/run.py", "# up for a tenth", "# another comment", set()),
+        ("training/schedules.py", "** 0.5", "** 0.4", {"03", "04"}),
+        ("training/schedules.py", "For cross-entropy.", "Other words.", set()),
+        ("training/schedules.py", "# up for a tenth", "# another comment", set()),
         ("models/xlan.py", "CELU_ALPHA = 1.3", "CELU_ALPHA = 1", {"03", "04", "05", "06"}),
         ("augmentation/table.py", "ALIKE = 0.7", "ALIKE = 0.8", {"02"}),
         ("training/run.py", "lower the learning rate", "try a lower rate", set()),

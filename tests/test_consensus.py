@@ -12,8 +12,8 @@ from pycocoevalcap.cider.cider_scorer import CiderScorer, precook
 
 from bertcap.metrics.consensus import GramWeights, agreement
 from bertcap.models.interface import Special
-from bertcap.models.search import beam_search, sample_likeliest, spread_chances
-from bertcap.training.decoding import decode_tokens
+from bertcap.models.search import beam_search, sample_likeliest
+from bertcap.training.decoding import Draws, decode_tokens
 from toys import CAPTIONERS, SENTENCES, WIDTH, toy_model, toy_task
 
 SENTENCE = st.lists(st.sampled_from("abcd"), max_size=9)
@@ -56,9 +56,10 @@ def test_the_weights_are_stored_without_text(tmp_path):
     )
 
 
-def plain_samples(model, features, special, count, steps, top_k, temperature):
+def plain_samples(model, features, special, every_chance, top_k, temperature):
     """One caption at a time, reading the whole of it again for every word."""
-    for chances in spread_chances(steps, count).T:
+    steps = len(every_chance)
+    for chances in every_chance.T:
         tokens = [special.start]
         for chance in chances:
             if tokens[-1] != special.end:
@@ -74,14 +75,26 @@ def plain_samples(model, features, special, count, steps, top_k, temperature):
 @torch.no_grad()
 def test_shared_prefixes_give_the_samples_that_plain_sampling_does(name):
     model, special = toy_model(name, 8).eval(), Special(2, 3, 1, (1, 2))
-    features, rule = torch.randn(5, 3, WIDTH), (12, 7, 5, 0.8)
-    found = sample_likeliest(model, model.encode(features, torch.ones(5, 3, dtype=torch.bool)), special, *rule)
-    assert found.tolist() == [list(plain_samples(model, item, special, *rule)) for item in features]
+    features, chances = torch.randn(5, 3, WIDTH), torch.tensor(Draws(0, "abcde").chances(range(5), 7, 12))
+    found = sample_likeliest(
+        model, model.encode(features, torch.ones(5, 3, dtype=torch.bool)), special, chances, 5, 0.8
+    )
+    assert found.tolist() == [
+        list(plain_samples(model, x, special, own, 5, 0.8)) for x, own in zip(features, chances, strict=True)
+    ]
     assert 5 < len(found.flatten(0, 1).unique(dim=0)) < 60
 
 
 def test_every_stretch_of_chance_is_drawn_once_at_every_step():
-    assert ((spread_chances(9, 16) * 16).long().sort().values == torch.arange(16)).all()
+    chances = Draws(0, "ab", range(3)).chances(range(2), 9, 16).reshape(2, 9, 3, 16)
+    assert (np.sort((chances * 16).astype(int)) == np.arange(16)).all()
+
+
+def test_an_items_draw_depends_on_the_run_the_item_and_its_number_and_on_nothing_else():
+    together = Draws(1, ["a", "b", "c"], range(2)).chances(range(3), 5, 4)
+    assert (Draws(1, ["c"], [1]).chances(range(1), 5, 4)[0] == together[2, :, 4:]).all()
+    other_run = Draws(2, ["a", "b", "c"], range(2)).chances(range(3), 5, 4)
+    assert len(np.unique([together, other_run])) == 2 * together.size
 
 
 @torch.no_grad()
@@ -90,10 +103,13 @@ def test_the_decoded_caption_is_the_brute_force_choice_in_any_batch(tmp_path):
     vocabulary, items = validate.vocabulary, captions.inputs.arrays(captions.ids)
     model, training = toy_model("m2", len(vocabulary)), [[text.split()] for text in SENTENCES]
     special = vocabulary.special._replace(banned=(0, 1, 2))
-    together = decode_tokens(model, vocabulary, items, settings, [2], validate.weights)[2]
-    for item, chosen in zip(map(torch.tensor, items), together, strict=True):
+    together = decode_tokens(model, vocabulary, items, settings, [2], validate.weights, Draws(7, "abcdef", range(2)))[2]
+    assert together[0] != together[1]
+    for draw, number in np.ndindex(2, 6):
+        item, chosen = torch.tensor(items[number]), together[draw][number]
+        chances = torch.tensor(Draws(7, "abcdef"[number], [draw]).chances(range(1), 10, 6)[0])
         memory = model.encode(item[None], torch.ones(1, len(item), dtype=torch.bool))
-        samples = list(plain_samples(model, item, special, 6, 10, 3, 0.8))
+        samples = list(plain_samples(model, item, special, chances, 3, 0.8))
         candidates = beam_search(model, memory, special, 2, 10, all_beams=True)[0].tolist() + samples
         scores = []
         for tokens in candidates:
@@ -110,6 +126,12 @@ def test_the_unknown_token_is_never_the_consensus(tmp_path):
     model = toy_model("aoanet", len(validate.vocabulary))
     model.output.bias.data[0] = 9
     found = decode_tokens(
-        model, validate.vocabulary, captions.inputs.arrays(captions.ids), settings, [2], validate.weights
+        model,
+        validate.vocabulary,
+        captions.inputs.arrays(captions.ids),
+        settings,
+        [2],
+        validate.weights,
+        validate.draws,
     )
     assert 0 not in np.ravel(found[2])

@@ -45,7 +45,7 @@ def test_their_runs_still_tell_what_they_learnt_from(request, release, run, tmp_
 
 
 def test_a_checkpoint_goes_on_to_the_same_end(first_release, tmp_path, monkeypatch):
-    settings, captions, validate = toy_task(tmp_path, epochs=3, lr=1e-2)
+    settings, captions, validate = toy_task(tmp_path, epochs=3, lr=1e-2, vocabulary="all", copies_add_updates=True)
     step, count = Run.step, []
     monkeypatch.setattr(Run, "step", lambda *arguments, lr: count.append(step(*arguments, lr=lr)))
     model = toy_model("m2", len(validate.vocabulary))

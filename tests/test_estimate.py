@@ -32,13 +32,18 @@ def test_updates_validations_and_phases_are_counted(tmp_path, monkeypatch):
     sizes = {"train": 25, "val": 4, "test": 6}
     rows = [(f"{split}{n}", split, "a dog") for split, count in sizes.items() for n in range(count) for _ in range(5)]
     costs = probe.Training(Sample(pd.DataFrame(rows, columns=["id", "split", "caption"]), [], None), tmp_path)
-    run = {"size": {"architecture": "m2"}, "settings": Train(epochs=4, scst_epochs=1).model_dump()}
+    run = {
+        "size": {"architecture": "m2"},
+        "settings": Train(epochs=4, scst_epochs=1, copies_add_updates=True).model_dump(),
+    }
     trained = costs.train(run, copies=2)
     # 4 epochs of 2 passes of 3 batches; 3 self-critical batches; 5 validations of 20 captions and 4 items.
     assert trained.seconds == NOTEBOOK_SECONDS + 5 + 24 * 1 + 3 * 10 + 5 * (20 * 0.5 + 4 * 3 + 2)
+    equal = run | {"settings": Train(epochs=4, scst_epochs=1).model_dump()}
+    assert costs.train(equal, copies=2).seconds == trained.seconds - 12
     assert (trained.disk, trained.gpu) == (200, 9)
     tested = costs.evaluate({"settings": Evaluate(metrics=["CIDEr"], both_decodings=True).model_dump()}, run)
-    assert tested.seconds == NOTEBOOK_SECONDS + 6 * (2 * 3 + 7) + 2 * (30 * 0.5 + 2)
+    assert tested.seconds == NOTEBOOK_SECONDS + 6 * (2 * 3 + 7) + 4 * 3 + 2 * (30 * 0.5 + 2)
 
 
 def test_a_run_that_waits_for_its_search_counts_once(tmp_path):

@@ -16,7 +16,7 @@ import pytest
 import torch
 
 from bertcap import InputError, build_model
-from bertcap.analysis.claims import usual_resolution
+from bertcap.analysis.planning import usual_resolution
 from bertcap.config.locations import HOME
 from bertcap.config.reader import load_study
 from bertcap.data import sources

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bertcap.analysis.planning import Noise, noise_of, outlooks
 from bertcap.analysis.intervals import Variance, paired_difference
+from bertcap.analysis.planning import Noise, noise_of, outlooks
 from test_statistics import arm, judged
 
 

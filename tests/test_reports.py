@@ -115,7 +115,7 @@ def test_the_citation_file_has_the_keys_that_its_format_requires():
 @pytest.mark.parametrize("name", ["audiocaps_labels", "flickr8k_fair"])
 def test_the_plot_by_amount_spans_each_variants_seeds_and_its_legend_fits(name):
     study = load_study(HOME / "results" / name)
-    figure = plots.by_amount(study.arms.merge(study.scores))
+    figure = plots.by_amount(study.arms.merge(study.scores), study.human)
     bars = [bar for group in figure.axes[0].collections for bar in group.get_segments()]
     spans = study.scores.groupby("arm")["CIDEr"].agg(["min", "max"]).sort_values("min")
     assert np.array(sorted(tuple(bar[:, 1]) for bar in bars)) == pytest.approx(spans.to_numpy(), abs=0.01)

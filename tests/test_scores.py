@@ -42,6 +42,14 @@ def test_any_corpus_scores_as_in_pycocoevalcap(items):
     assert_equals_coco({n: c for n, (c, _) in enumerate(items)}, {n: r for n, (_, r) in enumerate(items)})
 
 
+@pytest.mark.parametrize("length", [62, 63, 64, 130])
+def test_a_long_candidates_rouge_is_pycocoevalcaps(length):
+    rng = np.random.default_rng(length)
+    truth, guesses = ({n: [" ".join(rng.choice(list("abcd"), size))] for n in range(4)} for size in (90, length))
+    found = score({n: text for n, (text,) in guesses.items()}, truth, metrics=["ROUGE-L"])
+    assert (found.items["ROUGE-L"] / 100).tolist() == pytest.approx(Rouge().compute_score(truth, guesses)[1])
+
+
 def test_coco_example_scores_as_in_pycocoevalcap(real_data):
     references = json.loads((real_data / "scoring/coco_example_references.json").read_text())
     results = json.loads((real_data / "scoring/coco_example_results.json").read_text())

@@ -49,6 +49,7 @@ def two_values(kind, name):
     special = {
         "betas": [0.5, 0.5],
         "beams": [2],
+        "counts": [3],
         "init": "other",
         "model": "other",
         "thesaurus": "other",
@@ -181,7 +182,7 @@ def test_set_replaces_a_search_or_changes_it(tmp_path):
         ("keep_captions: 2", "decoupled_decay: true", "give a weight_decay"),
         ("at: {train.keep_items: 4}}\n  claims", "at: {train.keep_items: 5}}\n  claims", "no point of the sweep"),
         ("keep_captions: 2", "epochs: 2", "place of epochs"),
-        ("schedule: one_cycle", "schedule: one_cycle, scst_epochs: 0, patience: 2", "never cut short"),
+        ("schedule: one_cycle", "schedule: one_cycle, scst_epochs: 0, patience: 2", "cut short only"),
         ("keep_captions: 2", "consensus_samples: 8", "needs decode: consensus"),
         ("method: bert, fresh: true", "method: random, q: 0.2", "does not read augment.q"),
         ("  train: {", "  augment: {file: copies.csv}\n  train: {", "no arm's method reads it"),

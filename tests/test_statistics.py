@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bertcap.analysis.claims import compare, judge, withdrawn
+from bertcap.analysis.claims import compare, judge, on_validation, withdrawn
 from bertcap.analysis.intervals import holm, paired_difference, run_variance
 from bertcap.config.arms import Arm
 from bertcap.config.locations import HOME
@@ -295,3 +295,66 @@ def test_verdicts_with_margins_and_on_published_effects_are_wrong_in_one_study_i
         decided += any(finding.outcome != "inconclusive" for finding in findings)
     print(f"{noise}, {truth}: {wrong / trials:.1%} wrong verdicts, {ruled_out / trials:.1%} on the published effects")
     assert max(wrong, ruled_out) <= stats.binom.ppf(0.95, trials, 0.05) < decided
+
+
+def test_with_a_baseline_the_published_gain_is_a_share_of_ours_and_its_error_counts():
+    # Ours is +5 on 50, or 10%, and all but free of noise. Theirs is +10 on 100.
+    pair = [arm("a", 50 + np.outer([0, 0.1, -0.1], np.ones(9))), arm("b", 55 + np.outer([0.1, 0, -0.1], np.ones(9)))]
+    papers = [10, {"difference": 10, "baseline": 100}, {"difference": 10, "baseline": 200}]
+    papers += [{"difference": 10, "baseline": 200, "error": error} for error in (20, 5)]
+    findings = [judged(pair, {"arm": "b", "over": "a", "paper": paper})[0] for paper in papers]
+    effects = ["ruled out", "not ruled out", "exceeded", "not ruled out", "exceeded"]
+    assert [finding.published_effect for finding in findings] == effects
+    assert [finding.paper_here for finding in findings] == pytest.approx([10, 5, 2.5, 2.5, 2.5])
+    assert findings[0].gain[0] == pytest.approx(0.1)
+    assert findings[3].beside_paper.reach() == pytest.approx(20 / 200 * 50, rel=0.01)
+
+
+@pytest.mark.parametrize("noise", ["seeds", "items", "both"])
+def test_a_true_relative_gain_that_a_paper_measured_with_error_is_ruled_out_one_time_in_twenty_at_most(noise):
+    """Both gain a tenth. The paper's level is twice ours, and its estimate is off by its own error."""
+    rng, trials, ruled_out, without_error, covered = np.random.default_rng(0), 400, 0, 0, 0
+    for _ in range(trials):
+        scores = simulated(rng, {"a": 8, "b": 8}, NOISE[noise], items=200)
+        pair = [arm("a", 1.1 * scores["a"], size="a"), arm("b", scores["b"], size="b")]
+        paper = {"difference": rng.normal(14, 15), "baseline": 140}
+        (found,) = judged(pair, {"arm": "a", "over": "b", "paper": paper | {"error": 1.96 * 15}})
+        ruled_out += found.published_effect != "not ruled out"
+        without_error += judged(pair, {"arm": "a", "over": "b", "paper": paper})[0].published_effect != "not ruled out"
+        covered += found.gain[1] < 0.1 < found.gain[2]
+    print(f"{noise}: {ruled_out / trials:.1%} ruled out, {without_error / trials:.1%} without the paper's error")
+    assert max(ruled_out, trials - covered) <= stats.binom.ppf(0.95, trials, 0.05) < without_error
+
+
+@pytest.mark.parametrize("noise", ["seeds", "items", "both"])
+def test_the_interval_on_validation_covers_the_truth_there_and_leaves_the_verdict_alone(noise):
+    rng, trials, missed = np.random.default_rng(0), 400, 0
+    for _ in range(trials):
+        tested, validated = (simulated(rng, {"a": 5, "b": 5}, NOISE[noise], gain={"a": gain}) for gain in (-90, 7))
+        pair = [arm(name, tested[name], size=name) for name in "ab"]
+        for one in pair:
+            for run, items in zip(one.runs.values(), validated[one.name], strict=True):
+                run["validation"] = {"items": {"CIDEr": items[:40].tolist()}, "corpus": {"CIDEr": items[:40].mean()}}
+        (found,) = judged(pair, {"arm": "a", "over": "b"})
+        assert found.verdict == "contradicted"
+        low, high = compare("", "image", found.claim, pair, on_validation).difference.interval
+        missed += not low < 7 < high
+    print(f"{noise}: the interval on validation misses {missed / trials:.1%}")
+    assert missed <= stats.binom.ppf(0.95, trials, 0.05)
+
+
+def test_a_claim_is_judged_in_its_own_metric_and_on_the_corpus_score_where_that_is_no_mean(arms):
+    for one, level in zip(arms, (30, 30, 20), strict=True):
+        for run in one.runs.values():
+            final = run["phases"]["xe"]
+            final["items"] |= dict.fromkeys(["SBERT", "BLEU-4"], np.negative(final["items"]["CIDEr"]).tolist())
+            final["corpus"] |= {"SBERT": -final["corpus"]["CIDEr"], "BLEU-4": level + 0.5}
+    claims = ({"arm": "high", "over": "low", "metric": name} for name in ("CIDEr", "SBERT", "BLEU-4", "SPICE"))
+    cider, sbert, bleu, spice = judged(arms, *claims)
+    assert (cider.verdict, sbert.verdict, sbert.difference.mean) == (
+        "supported",
+        "contradicted",
+        -cider.difference.mean,
+    )
+    assert bleu.difference.mean == pytest.approx(-10)
+    assert spice.why_not == "its runs have no SPICE scores"

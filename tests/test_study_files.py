@@ -2,8 +2,10 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from bertcap import InputError
 from bertcap.config.locations import HOME, slug, study_files
@@ -38,8 +40,11 @@ def test_every_shipped_study_is_valid(name):
 @pytest.mark.parametrize("name", ["my_data", "my_sounds"])
 def test_a_template_is_a_fair_comparison(name):
     arms = load_study(study_files()[name])[1]
-    assert len({tuple(candidate.train.updates for candidate in arm.candidates) for arm in arms}) == 1
-    assert all(len(arm.candidates) > 2 and arm.train.vocabulary == "human" for arm in arms)
+    *trained, lookup = arms
+    assert (lookup.model, lookup.candidates) == ("neighbours", ())
+    assert len({tuple(candidate.train.lr for candidate in arm.candidates) for arm in trained}) == 1
+    protocol = {(a.train.schedule, a.train.vocabulary, a.train.consensus_draws, len(a.candidates)) for a in trained}
+    assert protocol == {("averaged", "shared", 4, 3)}
     assert {arm.augment.method for arm in arms} == {"none", "bert", "random"}
 
 
@@ -118,10 +123,17 @@ def test_a_claim_quotes_the_difference_in_the_papers_table(name):
     }[modality]
     column = pd.read_csv(HOME / f"params/published/{modality}.csv", dtype=str)["CIDEr"]
     cider = pd.Series([float(text.split()[0]) for text in column], rows)
+    spread = dict(zip(rows, column.str.extract(r"\((.*)\)")[0].astype(float), strict=True))
     quoting = [claim for claim in part.claims.values() if claim.paper is not None]
     assert len(quoting) > 6
     for claim in quoting:
-        assert claim.paper == pytest.approx(cider[list(claim.arm)].mean() - cider[list(claim.over)].mean())
+        gained, baseline = (cider[list(side)].mean() for side in (claim.arm, claim.over))
+        assert claim.paper.difference == pytest.approx(gained - baseline)
+        assert claim.paper.baseline == pytest.approx(baseline, abs=0.051)
+        if modality == "audio" and len(claim.arm + claim.over) == 2:  # Welch's interval, from three runs of each
+            a, b = (spread[side[0]] for side in (claim.arm, claim.over))
+            error = np.hypot(a, b) / 3**0.5 * stats.t.ppf(0.975, 2 * (a**2 + b**2) ** 2 / (a**4 + b**4))
+            assert claim.paper.error == pytest.approx(error, abs=0.051)
 
 
 def test_any_name_makes_a_safe_and_distinct_file_name():

@@ -21,7 +21,8 @@ from bertcap.training.batches import CaptionSet, prefetched
 from bertcap.training.examples import Inputs, training_captions, with_lengths
 from bertcap.training.losses import Reward
 from bertcap.training.models import model_for
-from bertcap.training.run import Run, learning_rate, sampling_probability
+from bertcap.training.run import Run
+from bertcap.training.schedules import learning_rate, sampling_probability
 from bertcap.training.validation import Scored, Validation
 from bertcap.training.vocabulary import Words
 from toys import CAPTIONERS, SENTENCES, toy_model, toy_task, train
@@ -127,7 +128,7 @@ def test_the_best_validation_epoch_is_kept_and_patience_ends_a_phase(tmp_path):
 
     def scripted(model):
         seen.append(model.output.weight.clone())
-        return SimpleNamespace(scored=lambda: Scored({"CIDEr": next(scores)}, []))
+        return SimpleNamespace(model=model, scored=lambda: Scored({"CIDEr": next(scores)}, []))
 
     trained = train(model, captions, scripted, settings, tmp_path)
     assert (len(trained.history), trained.chosen["xe"]["epoch"]) == (4, 2)
@@ -135,12 +136,14 @@ def test_the_best_validation_epoch_is_kept_and_patience_ends_a_phase(tmp_path):
 
 
 @given(st.lists(st.integers(1, 7), min_size=1, max_size=9), st.integers(1, 3), st.integers(1, 4))
-def test_an_epoch_shows_every_caption_once_with_copies_in_different_passes(counts, d, batch_items):
+def test_the_papers_epoch_shows_every_caption_once_with_copies_in_different_passes(counts, d, batch_items):
     sources = [str(item) for item, count in enumerate(counts) for _ in range(count)]
     table = pd.DataFrame(
         [(item, copy, "a") for item in sources for copy in range(d)], columns=["id", "copy", "caption"]
     )
-    plans = CaptionSet(table, Words(["a"]), None, Train()).epoch(batch_items, np.random.default_rng(0))
+    plans = CaptionSet(table, Words(["a"]), None, Train(copies_add_updates=True)).epoch(
+        batch_items, np.random.default_rng(0)
+    )
     shown = []
     for number in range(d):
         groups = np.concatenate(plans[number * len(plans) // d : (number + 1) * len(plans) // d])

@@ -118,7 +118,7 @@ def test_a_slow_metric_is_scored_during_the_next_epoch_and_picks_the_same_one(tm
             row, items = validated.scored()
             return Scored(row | {"SPIDEr": by_updates[now]}, items)
 
-        return SimpleNamespace(scored=score)
+        return SimpleNamespace(model=model, scored=score)
 
     def run(folder, patience):
         own = settings.model_copy(update={"select_on": "SPIDEr", "patience": patience})

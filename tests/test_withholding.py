@@ -47,7 +47,7 @@ def test_a_caption_with_a_human_captions_words_is_withheld_and_found_again():
     shared = withhold({"phases": {"xe": phase}}, {marker("A kettle  hums, twice.")})["phases"]["xe"]
     assert (list(map(is_withheld, shared["captions"])), shared["items"]) == ([True, False], phase["items"])
     captions = dict(enumerate(shared["captions"]))
-    assert restored(captions, ["A pot.", "A kettle hums twice."]) == {0: "A kettle hums twice.", 1: "a kettle hums"}
+    assert restored(captions, ["A pot.", "A kettle hums twice."]) == {0: "a kettle hums twice", 1: "a kettle hums"}
     with pytest.raises(InputError, match="1 of these predictions are withheld"):
         restored(captions, ["A pot."])
     with pytest.raises(InputError, match="cannot be scored again"):

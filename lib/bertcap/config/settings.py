@@ -268,10 +268,10 @@ def implied(given: dict[str, Any]) -> dict[str, Any]:
     if given.get("schedule") == "averaged":
         defaults |= {"warmup_updates": 50, "patience": 2}
         if "epochs" not in given:
-            defaults["updates"] = 8_000
+            defaults["updates"] = 4_000
         updates = given.get("updates", defaults.get("updates"))
         if isinstance(updates, int):
-            defaults["validations"] = max(1, min(16, updates // 10))
+            defaults["validations"] = max(1, min(14, updates // 10))
     return defaults
 
 

@@ -21,7 +21,7 @@ Result = tuple[float, np.ndarray]  # of one system, from 0 to 1: the corpus's sc
 class Scoring:
     """Several systems' tokenised captions for the same items. What metrics share is worked out once."""
 
-    systems: Sequence[list[list[str]]]
+    systems: Sequence[Sequence[Tokens]]
     references: Sequence[Sequence[Tokens]]
     cider: Cider
     texts: Sequence[Sequence[str]]  # the systems and the references as they were written
@@ -58,7 +58,7 @@ def _bleu(scoring: Scoring, order: int) -> list[Result]:
 
 
 def _rouge(scoring: Scoring) -> list[Result]:
-    return _means(np.array(list(map(rouge_l, system, scoring.references))) for system in scoring.systems)
+    return _means(rouge_l(scoring.cider.references, system) for system in scoring.systems)
 
 
 def _cider(scoring: Scoring) -> list[Result]:

@@ -1,9 +1,9 @@
 """BLEU, CIDEr-D and ROUGE-L. Reference n-grams are counted once, and held in sorted arrays."""
 
-from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -38,25 +38,32 @@ class References:
     def __init__(self, items: Iterable[Iterable[Tokens]]) -> None:
         words: defaultdict[str, int] = defaultdict()
         words.default_factory = words.__len__
-        flat, lengths, ends = array("q"), [], [0]
-        for sentences in items:
-            for tokens in sentences:
-                flat.extend(map(words.__getitem__, tokens))
-                lengths.append(len(tokens))
-            ends.append(len(lengths))
+        sizes: list[int] = []
+        lengths: list[int] = []
+
+        def counted(item: Iterable[Tokens]) -> Iterator[str]:
+            sentences = list(item)
+            sizes.append(len(sentences))
+            lengths.extend(map(len, sentences))
+            return chain.from_iterable(sentences)
+
+        self.flat = np.fromiter(map(words.__getitem__, chain.from_iterable(map(counted, items))), np.int32)
         self.words = dict(words)
         self.lengths = np.array(lengths, dtype=np.int64)
-        self.first = np.array(ends)  # item i has the sentences first[i] to first[i + 1]
-        item_of = np.repeat(np.arange(len(self)), np.diff(self.first))
+        self.first = np.cumsum([0, *sizes])  # item i has the sentences first[i] to first[i + 1]
+        item_of, most = np.repeat(np.arange(len(self)), sizes), max(sizes, default=1)
+        rank = np.arange(len(item_of)) - self.first[item_of]  # of each sentence within its item
         self.orders = []
-        for grams, sentence, gram, count in _count(np.array(flat, dtype=np.int64), self.lengths):
-            key = item_of[sentence] * len(grams) + gram
-            order = np.argsort(key, kind="stable")
-            key, gram = key[order], gram[order]
-            documents = np.bincount(gram[np.diff(key, prepend=-1) > 0], minlength=len(grams))
-            self.orders.append(
-                Order(grams, documents, key, sentence[order].astype(np.int32), count[order].astype(np.int32))
+        for grams, sentence, gram in _numbered(self.flat, self.lengths):
+            # One sort counts the entries, and puts them in the order of their keys.
+            entries, count = np.unique(
+                (item_of[sentence] * len(grams) + gram) * most + rank[sentence], return_counts=True
             )
+            key, within = np.divmod(entries, most)
+            item, gram = np.divmod(key, max(len(grams), 1))
+            documents = np.bincount(gram[np.diff(key, prepend=-1) > 0], minlength=len(grams))
+            sentences = (self.first[item] + within).astype(np.int32)
+            self.orders.append(Order(grams, documents, key, sentences, count.astype(np.int32)))
 
     def __len__(self) -> int:
         return len(self.first) - 1
@@ -68,8 +75,10 @@ class References:
         flat = [known[w] if w in known else new.setdefault(w, len(known) + len(new)) for c in candidates for w in c]
         lengths = np.array([len(tokens) for tokens in candidates], dtype=np.int64)
         overlaps, numbers = [], np.zeros(1, dtype=np.int64)
-        counted = _count(np.array(flat, dtype=np.int64), lengths)
-        for order, (grams, candidate, local, count) in zip(self.orders, counted, strict=True):
+        numbered = _numbered(np.array(flat, dtype=np.int64), lengths)
+        for order, (grams, sentence, number) in zip(self.orders, numbered, strict=True):
+            entries, count = np.unique(sentence << 32 | number, return_counts=True)
+            candidate, local = entries >> 32, entries & 0xFFFFFFFF
             # From the candidates' own numbering to the references'. An unknown prefix gives a negative key.
             numbers = _find(order.grams, numbers[grams >> WORD_BITS] << WORD_BITS | grams & (1 << WORD_BITS) - 1)
             gram = numbers[local]
@@ -93,8 +102,8 @@ def _find(sorted_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:
     return np.where(sorted_keys[at] == keys, at, -1)
 
 
-def _count(words: np.ndarray, lengths: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-    """For n = 1 to 4: the distinct n-grams' keys, then each entry's sentence, n-gram number and count."""
+def _numbered(words: np.ndarray, lengths: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    """For n = 1 to 4: the distinct n-grams' keys, then each occurrence's sentence and n-gram number."""
     sentence = np.repeat(np.arange(len(lengths)), lengths)
     start, number = np.arange(len(words)), np.zeros(len(words), dtype=np.int64)
     room = lengths.cumsum()[sentence] - start
@@ -102,8 +111,7 @@ def _count(words: np.ndarray, lengths: np.ndarray) -> Iterator[tuple[np.ndarray,
         fits = room[start] > n
         start = start[fits]
         grams, number = np.unique(number[fits] << WORD_BITS | words[start + n], return_inverse=True)
-        entries, count = np.unique(sentence[start] << 32 | number, return_counts=True)
-        yield grams, entries >> 32, entries & 0xFFFFFFFF, count
+        yield grams, sentence[start], number
 
 
 # BLEU-1 to 4 (Papineni et al. 2002), with the COCO scorer's smoothing and closest reference length.
@@ -173,20 +181,35 @@ class Cider:
 BETA = 1.2
 
 
-def rouge_l(candidate: Tokens, references: Sequence[Tokens]) -> float:
-    # The longest common subsequence, bit-parallel (Hyyrö 2004): one bit per word of the candidate.
-    places: dict[str, int] = {}
-    for place, word in enumerate(candidate):
-        places[word] = places.get(word, 0) | 1 << place
-    ones, longest, recall = (1 << len(candidate)) - 1, 0, 0.0
-    for reference in references:
-        row = ones
-        for bits in filter(None, map(places.get, reference)):
-            matched = row & bits
-            row = (row + matched) | (row - matched)
-        common = len(candidate) - (row & ones).bit_count()
-        longest, recall = max(longest, common), max(recall, common / len(reference))
-    if not longest:
-        return 0.0
-    precision = longest / len(candidate)
-    return (1 + BETA**2) * precision * recall / (recall + BETA**2 * precision)
+def rouge_l(references: References, candidates: Sequence[Tokens]) -> np.ndarray:
+    """Of each candidate, against the references of the item of its number."""
+    lengths, first = np.array(list(map(len, candidates))), references.first[: len(candidates) + 1]
+    common = _common_lengths(references, candidates, lengths, first)
+    precision = np.maximum.reduceat(common, first[:-1]) / np.maximum(lengths, 1)
+    recall = np.maximum.reduceat(common / references.lengths[: first[-1]], first[:-1])
+    return (1 + BETA**2) * precision * recall / np.where(precision > 0, recall + BETA**2 * precision, 1)
+
+
+def _common_lengths(
+    references: References, candidates: Sequence[Tokens], lengths: np.ndarray, first: np.ndarray
+) -> np.ndarray:
+    """Each reference's longest common subsequence with its item's candidate, bit-parallel (Hyyrö 2004).
+
+    A number has one bit for each word of the candidate, so past 62 words it must be a Python integer.
+    """
+    kind, size = np.int64 if lengths.max() <= 62 else object, len(references.words) + 1
+    item, place = ranges(np.zeros_like(lengths), lengths)
+    words = np.array([references.words.get(word, size - 1) for tokens in candidates for word in tokens], dtype=np.int64)
+    keys, which = np.unique(item * size + words, return_inverse=True)
+    places = np.zeros(len(keys) + 1, kind)  # where a candidate has a word; the last is for the words that it lacks
+    np.add.at(places, which, 1 << place.astype(kind))
+    item_of, theirs = np.repeat(np.arange(len(lengths)), np.diff(first)), references.lengths[: first[-1]]
+    bits = places[_find(keys, np.repeat(item_of, theirs) * size + references.flat[: theirs.sum()])]
+    ones, starts = (1 << lengths.astype(kind)[item_of]) - 1, theirs.cumsum() - theirs
+    rows, going = ones.copy(), np.arange(len(theirs))
+    for step in range(theirs.max()):
+        going = going[theirs[going] > step]
+        row = rows[going]
+        matched = row & bits[starts[going] + step]
+        rows[going] = ((row + matched) | (row - matched)) & ones[going]
+    return lengths[item_of] - np.array(list(map(int.bit_count, rows.tolist())))

@@ -130,8 +130,9 @@ class Scorer:
             "items' references, and so weighs nothing. Score more items, or supply others as `documents`."
         )
 
-    def _tokenize(self, texts: list[str]) -> list[list[str]]:
-        return ptb_tokenize(texts) if self.tokenizer == "ptb" else list(map(tokenize, texts))
+    def _tokenize(self, texts: list[str]) -> list[Tokens]:
+        """As tuples, which Python's collector stops watching. So many lists would cost a third of the time."""
+        return list(map(tuple, ptb_tokenize(texts) if self.tokenizer == "ptb" else map(tokenize, texts)))
 
     def score(self, systems: Sequence[Mapping[Any, str]]) -> list[Scores]:
         """Score several sets of candidates. Each Java program starts once for all of them."""
@@ -163,7 +164,7 @@ class Scorer:
             raise InputError(f"the ids differ between the two sides: {'; '.join(problems)}")
         return [check_caption(candidates[item], f"the candidate for {item!r}") for item in self.ids]
 
-    def _scores(self, result: dict[str, Result], candidates: list[list[str]]) -> Scores:
+    def _scores(self, result: dict[str, Result], candidates: list[Tokens]) -> Scores:
         absent = np.nan, np.full(len(self.ids), np.nan)
         chosen = {name: result.get(name, absent) for name in self.metrics}
         empty = sum(not tokens for tokens in candidates)

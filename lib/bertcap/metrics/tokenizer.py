@@ -4,6 +4,7 @@ import re
 import sys
 import unicodedata
 from functools import lru_cache
+from itertools import chain
 
 from bertcap.errors import InputError
 
@@ -33,6 +34,7 @@ ABBREVIATIONS = (
     "blvd|rd|esq|inc|co|cos|corp|ltd|plc|dept|univ|intl|etc|al|seq|tel|est|ext|sq|cf|bldg|"
     "jan|feb|mar|apr|jun|jul|aug|sep|sept|oct|nov|dec|mon|tue|tues|wed|thu|thurs|fri|calif|fla"
 )
+SHORT_FORMS = frozenset(ABBREVIATIONS.split("|"))
 # Each is a pattern whose first group is the token. As in the original lexer the longest match wins,
 # counting any context after the group, and the earlier rule wins a tie.
 RULES = [
@@ -65,17 +67,16 @@ def tokenize(text: str) -> list[str]:
         raise InputError(f"only text can be tokenised, not {type(text).__name__}")
     if not text.isascii():
         text = DROPPED.sub(" ", text)
-    return [token for chunk in text.split() for token in _chunk_tokens(chunk)]
+    return list(chain.from_iterable(map(_chunk_tokens, text.split())))
 
 
 @lru_cache(maxsize=200_000)
 def _chunk_tokens(chunk: str) -> tuple[str, ...]:
-    if chunk.isascii() and chunk.isalpha():
-        found = [chunk]
-    elif chunk[-1] == "," and chunk[:-1].isascii() and chunk[:-1].isalpha():
-        found = [chunk[:-1]]
-    else:
-        found = _lex(chunk.translate(PLAIN_MARKS).replace("&amp;", "&").replace("&quot;", '"').replace("&apos;", "'"))
+    word = (chunk[:-1] if chunk[-1] in ",." else chunk).lower()
+    abbreviated = chunk[-1] == "." and (len(word) == 1 or word in SHORT_FORMS)
+    if chunk.isascii() and word.isalpha() and not abbreviated and word not in TWO_WORDS:  # nearly all are such
+        return (sys.intern(word),)
+    found = _lex(chunk.translate(PLAIN_MARKS).replace("&amp;", "&").replace("&quot;", '"').replace("&apos;", "'"))
     tokens = []
     for token in (RENAMED.get(token, token.lower()) for token in found):
         if cut := TWO_WORDS.get(token):

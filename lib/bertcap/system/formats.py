@@ -62,8 +62,8 @@ def _with_former_defaults(train: Content) -> Content:
 
 
 def _captioner_3(captioner: Content) -> Content:
-    """Its samples for consensus were drawn without the run's seed."""
-    return captioner | {"train": _with_former_defaults(captioner["train"]), "seed": 0}
+    """It has no seed, so it goes on drawing its samples for consensus from one fixed table."""
+    return captioner | {"train": _with_former_defaults(captioner["train"]), "seed": None}
 
 
 def _study_2(study: Content) -> Content:

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -65,8 +66,11 @@ def as_table(given: Given, columns: Naming = None, *, predicted: bool = False) -
 
 def _from_pairs(pairs: list[tuple[Any, Any]], predicted: bool) -> pd.DataFrame:
     """Each value is a caption, an object with a caption, or a list of those."""
-    rows = []
+    rows: list[tuple[Any, Any]] = []
     for item, value in pairs:
+        if type(value) is list and set(map(type, value)) == {str}:  # the usual case, without a look at each
+            rows += zip(repeat(item), value)
+            continue
         where = f"the candidate for {item!r}" if predicted else f"the references of {item!r}"
         if isinstance(value, str) and not predicted:
             raise InputError(f"{where} must be a list of texts")

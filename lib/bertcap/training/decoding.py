@@ -30,16 +30,20 @@ Caption = list[int]
 class Draws:
     """The random numbers for decoding some items. Those of one item and one draw depend on no other."""
 
-    seed: int  # the run's
+    seed: int | None  # the run's. Up to captioner format 3 a run has none, and one table serves all its items
     keys: Sequence[str]  # one for each item: a hash of its content, or else its id
     numbers: Sequence[int] = (0,)  # which draws to make
 
     def generator(self, item: int, number: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, int(digest(self.keys[item]), 16), number])
+        return np.random.default_rng([self.seed or 0, int(digest(self.keys[item]), 16), number])
 
     def chances(self, items: range, steps: int, samples: int) -> np.ndarray:
         """(items, steps, draws × samples) uniform numbers. At each step a draw has one in each of equal stretches."""
-        lots = np.array([[self.generator(i, n).random((steps, 2, samples)) for n in self.numbers] for i in items])
+        if self.seed is None:
+            table = torch.rand(steps, 2, samples, generator=torch.Generator().manual_seed(0)).numpy()
+            lots = np.tile(table, (len(items), len(self.numbers), 1, 1, 1))
+        else:
+            lots = np.array([[self.generator(i, n).random((steps, 2, samples)) for n in self.numbers] for i in items])
         spread = (lots[..., 0, :].argsort(-1) + lots[..., 1, :]) / samples  # (items, draws, steps, samples)
         return spread.transpose(0, 2, 1, 3).reshape(len(items), steps, -1).astype(np.float32)
 

@@ -37,7 +37,7 @@ class FinishedRun:
         self.captioners = {phase: load_captioner(folder, phase=phase) for phase in self.training["chosen"]}
         self.phase, self.final = list(self.captioners.items())[-1]
         self.settings = self.final.settings
-        self.inputs = Inputs(store, corpus, self.settings, self.final.seed if seed is None else seed)
+        self.inputs = Inputs(store, corpus, self.settings, (self.final.seed or 0) if seed is None else seed)
         self.learnt = Subset.of(self.settings, self.inputs.seed).rows(corpus)
 
     def predict(self, both_decodings: bool = False) -> dict[str, Drawn]:

@@ -44,8 +44,8 @@ def updates_before(settings: Train, validation: int) -> int:
     An averaged run may be best after few updates or after many, so its validations begin close together.
     """
     updates, count = settings.updates or 0, settings.validations
-    if settings.schedule == "averaged":
-        return max(updates * validation**2 // count**2, validation)
+    if settings.schedule == "averaged" and validation:
+        return max(updates * (validation + 2) ** 2 // (count + 2) ** 2, validation)
     return updates * validation // count
 
 
