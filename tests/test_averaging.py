@@ -22,6 +22,7 @@ def test_the_rate_is_constant_after_a_short_warm_up_which_is_the_default():
     settings = train_settings({"schedule": "averaged", "lr": 1})
     assert [learning_rate(settings, 0, update, 9) for update in (1, 25, 50, 3999)] == [0.02, 0.5, 1, 1]
     assert (settings.updates, settings.patience) == (4000, 2)
+    assert train_settings({"schedule": "averaged", "scst_epochs": 3}).patience is None
 
 
 @given(st.integers(1, 40), st.integers(0, 5000))

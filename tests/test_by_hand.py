@@ -28,7 +28,7 @@ def test_each_notebook_takes_up_what_the_last_one_wrote(project, capsys):
         edit = '"architecture": "m2"', f'"architecture": "{model}"'
         trained = run_notebook("03", [edit], lessons=model == "aoanet", times=2, settings=SHORT, augmented=copies)
         scored = run_notebook("05", times=2)
-        assert scored["run"] == trained["folder"]
+        assert scored["weights"] == trained["folder"]
         scores.append(scored["final"].corpus["CIDEr"])
     assert "Wrote results/by_hand/work/train-4. Notebook 05 will take it up." in capsys.readouterr().out
     runs = run_notebook("06", times=2)["runs"]
@@ -77,4 +77,4 @@ def test_a_captioner_of_sounds_is_trained_and_scored_in_the_same_way():
     sounds = {"layout": "soundscapes", "items": [16, 4, 4], "seconds": 2}
     run_notebook("01", modality="audio", data=sounds, features={"channels": 4, "frozen": True, "tagging_epochs": 1})
     trained = run_notebook("04", times=2, settings=SHORT | {"epochs": 1, "trim_pieces": True, "min_count": 5})
-    assert run_notebook("05")["run"] == trained["folder"]
+    assert run_notebook("05")["weights"] == trained["folder"]

@@ -82,7 +82,7 @@ def test_shared_prefixes_give_the_samples_that_plain_sampling_does(name):
     assert found.tolist() == [
         list(plain_samples(model, x, special, own, 5, 0.8)) for x, own in zip(features, chances, strict=True)
     ]
-    assert 5 < len(found.flatten(0, 1).unique(dim=0)) < 60
+    assert 5 < sum(len(own[:, :2].unique(dim=0)) for own in found) < 60  # some share a start, and not all
 
 
 def test_every_stretch_of_chance_is_drawn_once_at_every_step():

@@ -73,9 +73,13 @@ def test_the_second_releases_runs_are_trained_again_to_the_same_scores(second_re
     edit(
         Path("params/second.yml"),
         "min_count: 1, beams: [1],",
-        "min_count: 1, beams: [1], max_words: 16, max_regions: 50,",
+        "min_count: 1, beams: [1], max_words: 16, max_regions: 50, vocabulary: all,",
     )
-    edit(Path("params/second.yml"), "min_count: 1, beams: [1]}", "min_count: 1, beams: [1], max_words: 16}")
+    edit(
+        Path("params/second.yml"),
+        "min_count: 1, beams: [1]}",
+        "min_count: 1, beams: [1], max_words: 16, vocabulary: all}",
+    )
     edit(Path("params/second.yml"), "tagging_epochs: 1", "tagging_epochs: 1, seconds: 10")
     keys = {path.name for path in SECOND_OUT.glob("work/train-*")}
     assert main(["second"]) == 0

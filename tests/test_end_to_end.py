@@ -159,7 +159,7 @@ def test_the_report_is_rebuilt_from_recorded_scores_alone(smoke, copy, capsys):
 def test_exploring_reuses_the_runs_keeps_text_as_text_and_leaves_the_record(smoke, copy):
     absent = {"optional": True, "model": "bert_base"}
     overrides = {
-        "image.arms": {NASTY: {"label": f"={NASTY}"}},
+        "image.arms": {NASTY: {"label": f"={NASTY}"}, "bert": {"augment": {"method": "bert"}}},
         "image.claims": None,
         "audio.claims": {NASTY: {"says": f"={NASTY}", "arm": "bert_tiny", "over": "absent"}},
         "title": NASTY,

@@ -16,6 +16,7 @@ from bertcap.analysis.claims import withdrawn
 from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME
 from bertcap.study.cli import main
+from bertcap.training.decoding import Draws
 from processes import wait_for
 
 pytestmark = pytest.mark.slow
@@ -136,7 +137,9 @@ def test_nothing_that_is_published_names_a_local_path(finished):
 def test_a_loaded_run_standardises_and_decodes_as_it_did_in_the_study(finished):
     run = next(finished.glob(f"{OUT}/runs/audio-none-24*"))
     captioner = load_captioner(run)
-    assert captioner.caption_features(100 + np.eye(6)) == run_captions(run, "predictions")["caption"].tolist()
+    recorded = run_captions(run, "predictions")
+    draws = Draws(0, recorded["id"].tolist())  # vectors as plain as these are tags, and a study draws by their ids
+    assert captioner.draw(100 + np.eye(6), draws) == [recorded["caption"].tolist()]
     assert len(set(captioner.caption_features(100 + np.eye(6)))) > 3
     with pytest.raises(InputError, match="ready vectors"):
         captioner.caption(["new.wav"])

@@ -91,7 +91,7 @@ def test_the_papers_studies_demand_a_gpu(name):
 def test_a_weekend_has_the_seeds_to_find_its_papers_gain(name, test_items):
     study, _ = load_study(HOME / f"params/{name}.yml")
     (part,) = study.parts.values()
-    assert usual_resolution(test_items, len(study.seeds), len(part.claims)) < part.claims["1"].paper
+    assert usual_resolution(test_items, len(study.seeds), len(part.claims)) < part.claims["1"].paper.difference
 
 
 def test_one_seed_is_said_to_give_no_verdict_and_absent_coco_gets_its_real_size(dry_run):

@@ -64,6 +64,22 @@ def test_a_sections_training_and_search_pass_it_by_and_its_own_are_refused(tmp_p
             floor(f", {more}")
 
 
+@pytest.mark.parametrize(
+    ("more", "problem"),
+    [
+        ("tune: {model.cuonts: [1, 2]}", "model.cuonts is given"),
+        ("train: {lr: 0.1}", "train.lr is given"),
+        ("claims: {1: {says: x, arm: a, over: b, measure: validation_by_epoch}}", "has no validation_by_epoch"),
+    ],
+)
+def test_what_no_lookup_reads_is_refused(tmp_path, more, problem):
+    study = (
+        f"image:\n  data: {{layout: scenes, items: [8, 2, 2]}}\n  model: neighbours\n  arms: {{a: , b: }}\n  {more}\n"
+    )
+    with pytest.raises(InputError, match=problem):
+        loaded(tmp_path, study)
+
+
 def test_each_human_caption_in_turn_is_scored_against_the_others():
     references = {0: ["a dog runs", "a dog sits", "one dog runs"], 1: ["a cat naps", "the cat naps", "a cat"]}
     turns = [

@@ -31,6 +31,20 @@ image:
     1: {says: Unchanged copies help, arm: repeated, over: none}
     2: {says: Training helps, arm: none, over: lookup, metric: SBERT, paper: {difference: 2, baseline: 50, error: 1}}
 """
+SOUNDS = """
+threads: 1
+seeds: [3]
+audio:
+  data: {layout: soundscapes, items: [8, 2, 4], seconds: 2}
+  features: {channels: 1, frozen: true, tagging_epochs: 1}
+  model: m2
+  models:
+    m2: {width: 16, heads: 2, encoder_layers: 1, decoder_layers: 1, memory_slots: 0}
+  train: {updates: 1, validations: 1, scst_epochs: 0, min_count: 1, beams: [1], decode: consensus, consensus_samples: 8}
+  evaluate: {metrics: [CIDEr], tokenizer: bertcap}
+  arms:
+    none:
+"""
 KINDS = [(animal, verb) for animal in ("dog", "cat", "bird") for verb in ("runs", "sleeps")]
 
 
@@ -96,3 +110,14 @@ def test_items_with_the_same_features_have_their_own_luck_and_a_lookup_loads_lik
     assert captions[:6] != captions[6:]
     found = bertcap.load_captioner(project / "results/s/runs/image-lookup-seed0").caption_features(np.eye(6))
     assert [tuple(caption.split()[-2:]) for caption in found] == KINDS
+
+
+def test_a_file_and_a_copy_under_another_name_get_the_caption_that_the_study_gave_it(tmp_path):
+    (tmp_path / "s.yml").write_text(SOUNDS)
+    assert main([str(tmp_path / "s.yml"), "--out", str(tmp_path), "--jobs", "1"]) == 0
+    run = tmp_path / "s/runs/audio-none-seed3"
+    recorded = bertcap.run_captions(run, "predictions")
+    media = next(tmp_path.glob("s/work/prepare-*/media"))
+    files = [shutil.copyfile(media / name, tmp_path / f"other-{n}.wav") for n, name in enumerate(recorded["file"])]
+    assert bertcap.load_captioner(run).caption(files[::-1]) == recorded["caption"].tolist()[::-1]
+    assert recorded["caption"].is_unique

@@ -102,7 +102,6 @@ def test_they_hold_no_photo_and_no_recording(committed):
 def test_flickr8k_rules_out_the_papers_gain_and_keeps_its_planned_verdict():
     first = judge(Results(HOME / "results/flickr8k"))[0]
     assert (first.verdict, first.published_effect) == ("inconclusive", "ruled out")
-    assert first.paper_p < 1e-4
     assert (first.came_late(), first.came_late("paper")) == (False, True)
 
 

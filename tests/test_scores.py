@@ -130,3 +130,21 @@ def test_tokenize(text, tokens):
 @given(st.text())
 def test_tokens_are_never_empty_and_hold_no_space(text):
     assert all(token.split() == [token] for token in tokenize(text))
+
+
+def shares_by_brute_force(candidates, references, metric):
+    """The jackknife, from the corpus without each item in turn."""
+    whole = score(candidates, references, metrics=[metric]).corpus[metric]
+    others = ({n: text for n, text in candidates.items() if n != item} for item in candidates)
+    without = np.array([score(rest, references, metrics=[metric], subset=True).corpus[metric] for rest in others])
+    return whole + (len(candidates) - 1) * (without.mean() - without)
+
+
+@pytest.mark.parametrize("metric", ["BLEU-1", "BLEU-3", pytest.param("METEOR", marks=pytest.mark.slow)])
+def test_an_items_share_of_a_corpus_score_is_the_jackknifes(request, metric):
+    if metric == "METEOR":
+        request.getfixturevalue("java")
+    references = {1: ["a brown dog runs on the sand"], 2: ["two cats sleep on a bed"], 3: ["rain falls on a tin roof"]}
+    candidates = {1: "a brown dog sits", 2: "a cat can sleep on a bed today", 3: "rain falls on the roof"}
+    found = score(candidates, references, metrics=[metric])
+    assert found.shares[metric].tolist() == pytest.approx(shares_by_brute_force(candidates, references, metric))

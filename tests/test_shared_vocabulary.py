@@ -23,7 +23,7 @@ image:
   arms:
     none:
     bert: {augment: {method: bert, model: some/model}}
-    synonyms: {augment: {method: synonym}, at: {train.keep_items: 4}}
+    synonyms: {augment: {method: synonym}, at: {train.keep_items: 4}, optional: true}
 """
 
 

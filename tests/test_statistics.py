@@ -348,6 +348,7 @@ def test_a_claim_is_judged_in_its_own_metric_and_on_the_corpus_score_where_that_
         for run in one.runs.values():
             final = run["phases"]["xe"]
             final["items"] |= dict.fromkeys(["SBERT", "BLEU-4"], np.negative(final["items"]["CIDEr"]).tolist())
+            final["shares"] = {"BLEU-4": [level, level + 1] * 50}
             final["corpus"] |= {"SBERT": -final["corpus"]["CIDEr"], "BLEU-4": level + 0.5}
     claims = ({"arm": "high", "over": "low", "metric": name} for name in ("CIDEr", "SBERT", "BLEU-4", "SPICE"))
     cider, sbert, bleu, spice = judged(arms, *claims)
@@ -357,4 +358,4 @@ def test_a_claim_is_judged_in_its_own_metric_and_on_the_corpus_score_where_that_
         -cider.difference.mean,
     )
     assert bleu.difference.mean == pytest.approx(-10)
-    assert spice.why_not == "its runs have no SPICE scores"
+    assert spice.why_not == "its runs did not record SPICE by item"

@@ -207,7 +207,7 @@ def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm], view: 
         return finding
     runs = [arm.runs[seed] for arm in arms for seed in seeds]
     if claim.measure == "test":
-        scores, lack = _final_scores(runs, view, claim.metric), f"its runs have no {claim.metric} scores"
+        scores, lack = _final_scores(runs, view, claim.metric), f"its runs did not record {claim.metric} by item"
     else:
         scores, lack = _validation_scores(runs, claim.measure), "its arms were never validated over the same updates"
     if scores is None:
@@ -225,16 +225,14 @@ def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm], view: 
 def _final_scores(runs: list[dict[str, Any]], view: View, metric: str) -> np.ndarray | None:
     """(runs, items): the scores in this view, of which test items are joined by id. None if a run lacks them.
 
-    A corpus's BLEU or METEOR is no mean of its items'. Those are shifted to have that mean, and give only the spread.
+    A corpus's BLEU or METEOR is no mean of its items'. Each item's share of it stands in for its score.
     """
     rows = []
     for run in runs:
-        seen = view(run)
-        if not seen or metric not in seen["items"]:
+        by_metric = (view(run) or {}).get("items" if METRICS[metric].is_mean else "shares", {})
+        if metric not in by_metric:
             return None
-        scores = np.array(seen["items"][metric])
-        if not METRICS[metric].is_mean:
-            scores += seen["corpus"][metric] - scores.mean()
+        scores = np.array(by_metric[metric])
         places = {item: place for place, item in enumerate(run["ids"])}
         rows.append(scores if view is on_validation else scores[[places[item] for item in runs[0]["ids"]]])
     return np.array(rows)

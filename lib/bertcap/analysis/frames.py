@@ -256,10 +256,10 @@ def _or_nan(value: float | None) -> float:
 
 
 def _length(arm: Arm, history: list[dict[str, Any]]) -> dict[str, Any]:
-    """An averaged run whose last validation is its best was still improving: `patience` would have let it go on."""
+    """An averaged run whose last validation has its best score or its lowest loss was still improving."""
     rows = [row for row in history if row["phase"] == "xe"]
     best = max(rows, key=lambda row: row[arm.train.select_on])
-    at_cap = arm.train.schedule == "averaged" and best is rows[-1]
+    at_cap = arm.train.schedule == "averaged" and rows[-1] in (best, min(rows, key=lambda row: row["val_loss"]))
     return {"best": best["updates"], "last": rows[-1]["updates"], "at_cap": at_cap}
 
 

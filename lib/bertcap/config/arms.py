@@ -64,6 +64,7 @@ READS: dict[Method, set[str]] = {  # the settings that each method reads
 }
 # Study files of format 1 let a method pass over the settings that it does not read. These came later, and must be read.
 STRICT = {"augment.fresh", "augment.int8", "augment.file", "augment.function"}
+LOOKUP_READS = {"model.counts", "augment.method", *(f"train.{name}" for name in NeighboursSize.reads)}
 GROUPS = ("train", "augment", "model")  # what `tune` and `sweep` can vary
 
 
@@ -120,6 +121,7 @@ def resolve_arms(study: Study, overrides: Overrides | None = None) -> list[Arm]:
                     _check_count(study, arms + own)
         if study.arms is None and given.keys().isdisjoint(points[0][0]):  # no arm was left out
             _check_varied(part, modality, own)
+            _check_lookups(part, modality, own)
         for name in part.models:  # a mistyped name would otherwise leave its model at paper size
             _size(part, name, f"{modality}.models.{name}", None, {})
         augmenters = _augmenters(part, modality)
@@ -133,14 +135,16 @@ def resolve_arms(study: Study, overrides: Overrides | None = None) -> list[Arm]:
 
 
 def _augmenters(part: Part, modality: str) -> tuple[Augment, ...]:
-    """The sources of new words in all of a section's arms, whichever of them run. An optional arm's may be absent."""
+    """The sources of new words in all of a section's arms, whichever of them run."""
     found: set[Augment] = set()
     for point, search in sweep_points(part, modality):
         for name, arm in part.arms.items():
             grid = {
                 key: values for key, values in (part.tune | search | arm.tune).items() if key.startswith("augment.")
             }
-            for tuned in [] if arm.optional else combinations(grid):
+            if arm.optional and "model" in _given(arm.augment):  # it may be absent, and no other arm must need it
+                continue
+            for tuned in combinations(grid):
                 if source := source_of_words(_augment(part, arm, f"{modality}.arms.{name}", point, tuned)):
                     found.add(source)
     return tuple(sorted(found, key=str))
@@ -182,6 +186,17 @@ def _check_varied(part: Part, modality: str, arms: list[Arm]) -> None:
     for key in {*part.tune, *given, *(key for arm in arms for key in arm.point)}:
         if all(_unread(key, arm.augment, arm.candidates) for arm in arms):
             raise InputError(f"{modality}: {key} is given, but no arm's method reads it")
+
+
+def _check_lookups(part: Part, modality: str, arms: list[Arm]) -> None:
+    lookups = {arm.base for arm in arms if isinstance(arm.size, NeighboursSize)}
+    for name, claim in part.claims.items():
+        if claim.measure != "test" and lookups.intersection(claim.arm + claim.over):
+            raise InputError(f"{modality}.claims.{name}: neighbours is not trained, so it has no {claim.measure}")
+    if lookups == part.arms.keys():
+        varied = (key for point, search in sweep_points(part, modality) for key in (*point, *search))
+        if unread := {*part.tune, *varied, *(f"train.{name}" for name in _given(part.train))} - LOOKUP_READS:
+            raise InputError(f"{modality}: {min(unread)} is given, but neighbours is not trained and does not read it")
 
 
 def _unread(key: str, augment: Augment, candidates: tuple[Arm, ...] = ()) -> bool:
@@ -239,8 +254,7 @@ def _resolve(
 
 def _check_untrained(arm: Arm, own: set[str], where: str) -> None:
     """The section's training settings pass the lookup by. Its `own` must be read."""
-    read = {f"train.{name}" for name in NeighboursSize.reads} | {"model.counts", "augment.method"}
-    if unread := own - read:
+    if unread := own - LOOKUP_READS:
         raise InputError(f"{where}: neighbours is not trained, and does not read {min(unread)}")
     if arm.augment.method != "none":
         raise InputError(f"{where}: neighbours looks up human captions, and takes no copies")
@@ -264,7 +278,7 @@ def _settings(
         return size, augment, validated(Train, preset | read, f"{where}.train")
     if isinstance(part, AudioPart) and part.features.fine_tuned and not isinstance(size, BertSize):
         raise InputError(f"{where}: {model} cannot fine-tune CNN10; set audio.features.frozen to true")
-    train = validated(Train, preset | implied(given) | given, f"{where}.train")
+    train = validated(Train, preset | implied(given, preset) | given, f"{where}.train")
     if train.max_words and "max_length" not in given:
         train = train.model_copy(update={"max_length": max(size.steps, train.max_words + 1)})
     if isinstance(size, BertSize) and train.vocabulary == "shared" and "min_count" not in given:
@@ -316,7 +330,9 @@ def _check_training(train: Train, size: Size, levels: list[Collection[str]], bot
     if not train.updates and last("validations") > last("updates"):
         raise InputError(f"{where}.validations: this needs updates; otherwise every epoch ends with one")
     for name in ("consensus_samples", "consensus_draws", "consensus_top_k", "consensus_temperature"):
-        if train.decode == "beam" and not both_decodings and last(name) > last("decode"):
+        # Study files of format 1 could give the others beside `decode: beam`.
+        unread = given_beside(name, "decode") if name == "consensus_draws" else last(name) > last("decode")
+        if train.decode == "beam" and not both_decodings and unread:
             raise InputError(f"{where}.{name}: this needs decode: consensus")
     if train.updates and train.updates < train.validations:
         raise InputError(f"{where}: {train.updates} updates are too few for {train.validations} validations")

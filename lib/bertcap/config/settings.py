@@ -260,13 +260,15 @@ class Train(Settings):
         return max(self.steps, self.words + 1)
 
 
-def implied(given: dict[str, Any]) -> dict[str, Any]:
-    """The defaults that follow from the training settings that were `given`."""
+def implied(given: dict[str, Any], recipe: dict[str, Any]) -> dict[str, Any]:
+    """The defaults that follow from the training settings that were `given`, on top of a model's `recipe`."""
     defaults: dict[str, Any] = {}
     if given.get("vocabulary") != "all":  # the few words of the copies that it lacks would teach it that token
         defaults["forbid_unknown"] = True
     if given.get("schedule") == "averaged":
-        defaults |= {"warmup_updates": 50, "patience": 2}
+        defaults["warmup_updates"] = 50
+        if not (recipe | given).get("scst_epochs"):  # `patience` would end that phase too
+            defaults["patience"] = 2
         if "epochs" not in given:
             defaults["updates"] = 4_000
         updates = given.get("updates", defaults.get("updates"))
@@ -276,7 +278,7 @@ def implied(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def train_settings(given: dict[str, Any]) -> Train:
-    return checked(Train, **implied(given) | given)
+    return checked(Train, **implied(given, {}) | given)
 
 
 class Evaluate(Settings):

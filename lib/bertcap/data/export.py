@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from bertcap.errors import InputError
-from bertcap.metrics.tokenizer import tokenize
+from bertcap.metrics.tokenizer import as_models_write, tokenize
 from bertcap.system.storage import digest, write_text
 
 # Generated captions that equal a human one, which may not be shared. A marker says which one each of them equals.
@@ -31,12 +31,6 @@ def forms(captions: Iterable[str]) -> Iterator[str]:
         bare = re.sub(r"[-/()\[\]{}]", " ", caption)
         if bare != caption:
             yield bare
-
-
-def as_models_write(caption: str) -> str:
-    """In lower case and without punctuation, which a metric that reads raw text would otherwise reward."""
-    plain = " ".join(re.sub(r'[,.!?;:"]', " ", caption.lower()).split())
-    return plain if tokenize(plain) == tokenize(caption) else caption
 
 
 def human_markers(captions: Iterable[str]) -> set[str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,21 @@ from bertcap.metrics.spice import spice, why_no_spice
 
 PRIMARY = "CIDEr"  # what claims, searches and figures are about, unless they name another
 SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-Result = tuple[float, np.ndarray]  # of one system, from 0 to 1: the corpus's score, and each item's
+
+
+class Result(NamedTuple):
+    """One system's scores, from 0 to 1."""
+
+    corpus: float
+    items: np.ndarray
+    without: np.ndarray | None = None  # the corpus's score without each item, where it is not the items' mean
+
+    @property
+    def shares(self) -> np.ndarray | None:
+        """The jackknife's pseudo-values. Their mean is the corpus's score, and varies with the items as that does."""
+        if self.without is None:
+            return None
+        return self.corpus + (len(self.items) - 1) * (self.without.mean() - self.without)
 
 
 @dataclass
@@ -50,11 +65,15 @@ class Scoring:
 
 
 def _means(systems: Iterable[np.ndarray]) -> list[Result]:
-    return [(items.mean(), items) for items in systems]
+    return [Result(items.mean(), items) for items in systems]
 
 
 def _bleu(scoring: Scoring, order: int) -> list[Result]:
-    return [(bleu(rows.sum(axis=0))[order - 1], bleu(rows)[:, order - 1]) for rows in scoring.bleu_statistics]
+    results = []
+    for rows in scoring.bleu_statistics:
+        total = rows.sum(axis=0)
+        results.append(Result(bleu(total)[order - 1], bleu(rows)[:, order - 1], bleu(total - rows)[:, order - 1]))
+    return results
 
 
 def _rouge(scoring: Scoring) -> list[Result]:
@@ -66,7 +85,7 @@ def _cider(scoring: Scoring) -> list[Result]:
 
 
 def _meteor(scoring: Scoring) -> list[Result]:
-    return meteor(scoring.systems, scoring.references, scoring.cache)
+    return [Result(*found) for found in meteor(scoring.systems, scoring.references, scoring.cache)]
 
 
 def _spice(scoring: Scoring) -> list[Result]:
@@ -74,7 +93,7 @@ def _spice(scoring: Scoring) -> list[Result]:
 
 
 def _spider(scoring: Scoring) -> list[Result]:
-    return _means((a + b) / 2 for (_, a), (_, b) in zip(scoring["SPICE"], scoring["CIDEr"], strict=True))
+    return _means((a.items + b.items) / 2 for a, b in zip(scoring["SPICE"], scoring["CIDEr"], strict=True))
 
 
 def _sbert(scoring: Scoring) -> list[Result]:
@@ -97,7 +116,7 @@ class Program:
 @dataclass(frozen=True)
 class Metric:
     compute: Callable[[Scoring], list[Result]]
-    is_mean: bool  # whether the corpus's score is the mean of its items', so that systems can be paired by item
+    is_mean: bool  # whether the corpus's score is the mean of its items'
     program: Program | None = None
     model: str | None = None  # on Hugging Face
 

@@ -78,8 +78,8 @@ JAR = "meteor/meteor-1.5.jar"
 
 def meteor(
     systems: Sequence[Sequence[Tokens]], references: Sequence[Sequence[Tokens]], cache: Path | None = None
-) -> list[tuple[float, np.ndarray]]:
-    """For each system, its corpus score and its items' scores, all from one Java process."""
+) -> list[tuple[float, np.ndarray, np.ndarray]]:
+    """For each system: its corpus score, its items' scores, and its score without each item."""
     lines = [" ||| ".join(map(_text, sentences)) for sentences in references]
     texts = [list(map(_text, candidates)) for candidates in systems]
     # For a few thousand captions, Java's optimising compiler costs more than it saves.
@@ -104,11 +104,16 @@ def meteor(
                 raise EOFError
             return replies
 
+        def scores(statistics: list[str]) -> list[float]:
+            return list(map(float, ask(" ||| ".join(["EVAL", *statistics]), len(statistics) + 1)))
+
         for candidates in texts:
             pairs = zip(lines, candidates, strict=True)
             statistics = [ask(f"SCORE ||| {line} ||| {text}", 1)[0] for line, text in pairs]
-            *items, corpus = map(float, ask(" ||| ".join(["EVAL", *statistics]), len(statistics) + 1))
-            results.append((corpus, np.array(items)))
+            *items, corpus = scores(statistics)
+            counts = np.array([row.split() for row in statistics], dtype=float)
+            *without, _ = scores([" ".join(map(str, row)) for row in (counts.sum(0) - counts).tolist()])
+            results.append((corpus, np.array(items), np.array(without)))
     return results
 
 

@@ -16,7 +16,7 @@ from bertcap.errors import InputError, listing
 from bertcap.metrics.catalogue import METRICS, WITHOUT_JAVA, Result, Scoring, unavailable_metrics
 from bertcap.metrics.java import ptb_tokenize, why_no_java
 from bertcap.metrics.ngrams import Cider, References, Tokens
-from bertcap.metrics.tokenizer import tokenize
+from bertcap.metrics.tokenizer import as_models_write, tokenize
 from bertcap.system.limits import check_caption
 from bertcap.system.storage import digest
 
@@ -49,6 +49,7 @@ class Scores:
     unavailable: dict[str, str]
     style: dict[str, float]  # length, distinct captions, vocabulary used, bad endings
     empty: int  # candidates without a word; each scores 0
+    shares: pd.DataFrame  # for a metric that is no mean of its items: values for them of which it is the mean
 
     def _shown(self) -> dict[str, str]:
         return {name: "n/a" if name in self.unavailable else f"{value:.1f}" for name, value in self.corpus.items()}
@@ -76,6 +77,7 @@ def mean_scores(draws: Sequence[Scores]) -> Scores:
         unavailable=first.unavailable,
         style={name: fmean(scores.style[name] for scores in draws) for name in first.style},
         empty=empty,
+        shares=sum((scores.shares for scores in others), first.shares) / len(draws),
     )
 
 
@@ -165,7 +167,7 @@ class Scorer:
         return [check_caption(candidates[item], f"the candidate for {item!r}") for item in self.ids]
 
     def _scores(self, result: dict[str, Result], candidates: list[Tokens]) -> Scores:
-        absent = np.nan, np.full(len(self.ids), np.nan)
+        absent, ids = Result(np.nan, np.full(len(self.ids), np.nan)), pd.Index(pd.Series(self.ids, name="id"))
         chosen = {name: result.get(name, absent) for name in self.metrics}
         empty = sum(not tokens for tokens in candidates)
         signature = (
@@ -173,13 +175,14 @@ class Scorer:
             f"|documents:{len(self.index)}|empty:{empty}|ids:{digest(sorted(map(str, self.ids)))[:8]}"
         )
         return Scores(
-            corpus={name: 100 * float(value) for name, (value, _) in chosen.items()},
-            items=100
-            * pd.DataFrame({name: items for name, (_, items) in chosen.items()}, pd.Series(self.ids, name="id")),
+            corpus={name: 100 * float(found.corpus) for name, found in chosen.items()},
+            items=100 * pd.DataFrame({name: found.items for name, found in chosen.items()}, ids),
             signature=signature,
             unavailable=dict(self.unavailable),
             style=describe(candidates),
             empty=empty,
+            shares=100
+            * pd.DataFrame({name: found.shares for name, found in chosen.items() if found.without is not None}, ids),
         )
 
 
@@ -194,7 +197,7 @@ def human_scores(references: Mapping[Any, Sequence[str]], metrics: Iterable[str]
     turns, asked = [], [name for name in metrics if not METRICS[name].program]
     for turn in range(min(5, max(map(len, several.values())))):
         others = {item: list(texts) for item, texts in several.items()}
-        held_out = {item: texts.pop(turn % len(texts)) for item, texts in others.items()}
+        held_out = {item: as_models_write(texts.pop(turn % len(texts))) for item, texts in others.items()}
         turns += Scorer(others, metrics=asked).score([held_out])
     left = fmean(map(len, several.values())) - 1
     return {"corpus": mean_scores(turns).corpus, "items": len(several), "references": left}

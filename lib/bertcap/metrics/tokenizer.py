@@ -95,6 +95,12 @@ def _lex(chunk: str) -> list[str]:
     return tokens
 
 
+def as_models_write(caption: str) -> str:
+    """In lower case and without punctuation, which a metric that reads raw text would otherwise reward."""
+    plain = " ".join(re.sub(r'[,.!?;:"]', " ", caption.lower()).split())
+    return plain if tokenize(plain) == tokenize(caption) else caption
+
+
 # The words that carry grammar rather than content.
 
 DETERMINERS = frozenset("a an the this these those some any each every another my your his her its our their".split())

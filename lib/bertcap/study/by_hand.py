@@ -117,7 +117,8 @@ def augmenters(given: list[dict[str, Any]] | None, prepared: Path) -> list[dict[
     """Those that notebook 02 has run by hand on these features, so that all runs on them share their words."""
     if given is not None or not (prepared / NOTE).exists():
         return given or []
-    notes = (note for note in _finished("augment").values() if Path(note["prepared"]) == prepared)
+    own = _data_and_features(prepared)
+    notes = (note for note in _finished("augment").values() if _data_and_features(Path(note["prepared"])) == own)
     sources = dict.fromkeys(source_of_words(Augment(**note["settings"])) for note in notes)
     return [source.model_dump() for source in sources if source]
 

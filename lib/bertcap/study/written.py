@@ -62,9 +62,10 @@ MARK = "<!-- Written by bertcap, which replaces it after each study. Remove this
 LEFT_OUT = ("demo", "smoke", "tour", "by_hand")  # they only show how things work
 OPENING = """# The studies in this folder
 
-Differences are in points of CIDEr, which measures how well a caption agrees with the reference captions, and brackets
-hold their 95% intervals. A verdict holds only for its own study's data and settings. *Inconclusive* means that the
-study could not tell, and not that there is no effect. † marks what was added after the runs.
+Unless a claim names another metric, differences are in points of CIDEr, which measures how well a caption agrees with
+the reference captions. Brackets hold their 95% intervals. A verdict holds only for its own study's data and settings.
+*Inconclusive* means that the study could not tell, and not that there is no effect.
+† marks what was added after the runs.
 """
 
 

@@ -84,10 +84,14 @@ def _corpus(scores: Scores) -> dict[str, float | None]:
     return {name: None if math.isnan(value) else value for name, value in scores.corpus.items()}
 
 
+def _shares(scores: Scores) -> dict[Any, list[float]]:
+    return scores.shares.round(1).to_dict("list")
+
+
 def _brief(scores: Scores) -> dict[str, Any]:
     """For a view that no claim is tested on."""
     means = [name for name in scores.items.dropna(axis="columns") if METRICS[str(name)].is_mean]
-    return {"corpus": _corpus(scores), "items": scores.items[means].round(1).to_dict("list")}
+    return {"corpus": _corpus(scores), "items": scores.items[means].round(1).to_dict("list"), "shares": _shares(scores)}
 
 
 def save_evaluation(
@@ -114,6 +118,7 @@ def save_evaluation(
             "captions": first,
             "further_draws": list(zip(*further, strict=True)),  # by item, since that packs better
             "items": scores[phase].items.dropna(axis="columns").round(2).to_dict("list"),
+            "shares": _shares(scores[phase]),
             "loss": losses.loc[ids, phase].round(3).tolist() if phase in losses else None,
         }
     model = {key: value for key, value in run.described.items() if key not in ("vocabulary", "train", "seed")}

@@ -11,11 +11,10 @@ import pandas as pd
 
 from bertcap.config.settings import Train
 from bertcap.data.corpus import captions_by_item
-from bertcap.data.export import as_models_write
 from bertcap.metrics.catalogue import PRIMARY
 from bertcap.metrics.consensus import GramWeights, most_agreed
 from bertcap.metrics.scores import Scores
-from bertcap.metrics.tokenizer import tokenize
+from bertcap.metrics.tokenizer import as_models_write, tokenize
 from bertcap.system.arrayfiles import load_arrays, save_arrays
 from bertcap.system.storage import write_json
 from bertcap.training.decoding import Draws, gram_weights
