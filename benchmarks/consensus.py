@@ -30,11 +30,12 @@ def report(work: Workload) -> None:
         for batch in captions.batches(captions.updates(0, UPDATES, 10, 0), run.device):
             run.step(*cross_entropy(run.model, batch), lr=1e-3)
         items, weights = captions.inputs.arrays(captions.ids[:ITEMS]), gram_weights(captions.table)
+        draws = captions.inputs.draws(captions.ids[:ITEMS])
         consensus = arm.train.model_copy(update={"decode": "consensus"})
         torch.set_num_threads(1)
         times = work.seconds(
             lambda: decode_tokens(run.model, vocabulary, items, arm.train, [3]),
-            lambda: decode_tokens(run.model, vocabulary, items, consensus, [3], weights),
+            lambda: decode_tokens(run.model, vocabulary, items, consensus, [3], weights, draws),
         )
         torch.set_num_threads(threads)
     cells = [f"{statistics.median(side):.1f} s" for side in times]

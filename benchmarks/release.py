@@ -25,7 +25,7 @@ image:
   features: {pixels: 56, grid: 3}
   models:
     m2: {width: 128, heads: 4, encoder_layers: 2, decoder_layers: 1, memory_slots: 16}
-  train: {updates: 400, validations: 4, scst_epochs: 1, beams: [3], max_words: 16, max_regions: 50}
+  train: {updates: 400, validations: 4, scst_epochs: 1, beams: [3], max_words: 16, max_regions: 50, vocabulary: all}
   evaluate: {metrics: [CIDEr]}
   arms: {none: }
 """
@@ -68,13 +68,20 @@ def commands(work: Workload, codes: list[Path]) -> Rows:
         yield row(name, codes, command, work.repeats)
 
 
+def unpack(commit: str, folder: Path, results: str) -> Path:
+    """That commit's code, with one of its recorded studies."""
+    parts = ["lib", "notebooks", "params", "run_all.py", results]
+    with tarfile.open(
+        fileobj=io.BytesIO(subprocess.check_output(["git", "archive", commit, *parts], cwd=HOME))
+    ) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
 def report(work: Workload) -> None:
-    parts = ["lib", "notebooks", "params", "run_all.py", "results/flickr8k"]
     with tempfile.TemporaryDirectory() as scratch:
         earlier, now = codes = [Path(scratch, "earlier"), Path(scratch, "now")]
-        archive = subprocess.check_output(["git", "archive", work.beside, *parts], cwd=HOME)
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(earlier, filter="data")
+        unpack(work.beside, earlier, "results/flickr8k")
         for folder in ("lib", "notebooks", "params", "results/flickr8k"):
             shutil.copytree(HOME / folder, now / folder, ignore=shutil.ignore_patterns("work", "__pycache__"))
         shutil.copyfile(HOME / "run_all.py", now / "run_all.py")

@@ -6,6 +6,7 @@ python benchmarks/run.py growth     time and peak memory at the usual size and a
 python benchmarks/run.py stores     an epoch over features in memory and on disk, in full and half precision
 python benchmarks/run.py consensus  consensus decoding beside a beam search
 python benchmarks/run.py release    the demo and the usual commands, each beside the last release
+python benchmarks/run.py precision  the core-time of a difference within ±1.5 CIDEr, beside that release; needs --data
 python benchmarks/run.py demo       the demo alone, beside that release
 python benchmarks/run.py            all of them
 """
@@ -19,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "lib"))
 
 from bertcap.study.machine import ALLOCATOR
 
-PARTS = ("speed", "models", "growth", "stores", "consensus", "release")
+PARTS = ("speed", "models", "growth", "stores", "consensus", "release", "precision")
 
 
 def main() -> None:
@@ -29,6 +30,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--match", default="", help="only the rows whose function's name holds this")
     parser.add_argument("--beside", default="7e73517", metavar="COMMIT", help="for `release`")
+    parser.add_argument("--data", type=Path, help="for `precision`: the folder that holds audiocaps/ and audioset/")
     given = parser.parse_args()
     if given.parts == ["demo"]:
         given.parts, given.match = ["release"], "demo"
@@ -40,14 +42,15 @@ def main() -> None:
     import consensus
     import growth
     import model_rates
+    import precision
     import release
     import speed
     import stores
     from workload import Workload
 
-    work = Workload(given.captions, given.repeats, given.match, given.beside)
+    work = Workload(given.captions, given.repeats, given.match, given.beside, given.data)
     print(work.describe())
-    for name, part in zip(PARTS, (speed, model_rates, growth, stores, consensus, release), strict=True):
+    for name, part in zip(PARTS, (speed, model_rates, growth, stores, consensus, release, precision), strict=True):
         if name in given.parts or not given.parts:
             part.report(work)
 

@@ -7,8 +7,8 @@ import pytest
 
 from bertcap import InputError
 from bertcap.augmentation.copies import make_copies
-from bertcap.config.arms import READS
 from bertcap.config.keys import keyed
+from bertcap.config.layers import READS
 from bertcap.config.locations import HOME
 from bertcap.config.models import SIZES
 from bertcap.config.reader import load_study
@@ -235,3 +235,44 @@ def test_nothing_is_cut_unless_the_study_asks(tmp_path):
     whole, cut, shared = load_study(tmp_path / "s.yml")[1]
     assert (whole.train.max_words, whole.train.max_length, whole.train.max_regions) == (None, None, None)
     assert (cut.train.max_length, shared.train.forbid_unknown, shared.size.keep_offset) == (41, True, True)
+
+
+BORROWING = """
+image:
+  data: {layout: scenes, items: [8, 2, 2]}
+  train: {schedule: averaged, scst_epochs: 0}
+  tune: {train.lr: [0.1, 0.2]}
+  sweep:
+    - {train.keep_items: 2, tuned_at: {train.keep_items: 4}, tune: {train.updates: 50}}
+    - {train.keep_items: 4, tune: {train.updates: 90, model.dropout: [0.1, 0.3]}}
+  arms:
+    none:
+    small: {train: {batch_items: 1}, at: {train.keep_items: 2}}
+"""
+
+
+def test_a_point_that_is_tuned_at_another_shares_its_trials_and_runs_with_its_own_data(tmp_path):
+    (tmp_path / "s.yml").write_text(BORROWING)
+    plan = make_plan(Request(tmp_path / "s.yml"))
+    few, small, more = plan.arms
+    assert [trial.train for trial in plan.trials_of(few)] == [trial.train for trial in plan.trials_of(more)]
+    tried = [trial.train.parameters["settings"] for trial in plan.trials_of(small)]
+    assert {(own["keep_items"], own["updates"], own["batch_items"]) for own in tried} == {(4, 90, 1)}
+    assert len(plan.stages("train", plan.trials)) == 1 + 2 * 4
+    plan.choose(few, few.candidates[-1])
+    given = plan.runs[0].train.parameters
+    assert [given["settings"][key] for key in ("keep_items", "updates", "lr")] == [2, 50, 0.2]
+    assert given["size"]["dropout"] == 0.3
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("{train.keep_items: 4},", "{train.keep_items: 2},"),
+        ("{train.keep_items: 4},", "4,"),
+        ("updates: 50", "lr: 0.5"),
+    ],
+)
+def test_a_search_that_cannot_be_borrowed_is_refused(tmp_path, old, new):
+    with pytest.raises(InputError, match="tuned_at"):
+        loaded(tmp_path, BORROWING.replace(old, new))

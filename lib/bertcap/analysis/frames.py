@@ -15,6 +15,7 @@ from bertcap.analysis.planning import outlooks
 from bertcap.analysis.results import Results, amounts, colours, labels, method_of, model_label, starts_at_random
 from bertcap.config.arms import Arm, final_phase
 from bertcap.config.models import BertSize, NeighboursSize
+from bertcap.config.schema import at_point
 from bertcap.config.settings import SPLITS, AudioFeatures, ImageFeatures
 from bertcap.metrics.catalogue import METRICS, PRIMARY
 from bertcap.metrics.scores import STYLE_MEASURES
@@ -303,6 +304,7 @@ def _settings(arm: Arm) -> dict[str, Any]:
         "training": f"{length} + {train.scst_epochs} self-critical" if train.scst_epochs else length,
         "decode": train.decode,
         "select_on": train.select_on,
+        "tuned_as": at_point(arm.base, arm.tuned_at) if arm.tuned_at else arm.name,
         "planned_seeds": len(arm.seeds),
         "done_seeds": len(arm.runs),
         "not_run": arm.not_run,

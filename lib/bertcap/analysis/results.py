@@ -47,7 +47,7 @@ class Results:
         )
         about = entry["modality"], entry["name"], entry["model"], *settings
         arm = Arm(*about, seeds=tuple(entry["seeds"]), label=entry["label"], base=entry["base"], point=entry["point"])
-        arm.not_run, arm.edits = entry["not_run"], entry["edits"]
+        arm.not_run, arm.edits, arm.tuned_at = entry["not_run"], entry["edits"], entry.get("tuned_at")
         arm.planned, arm.partly_planned = entry["planned"], entry.get("partly_planned", [])
         for name, seed in entry["runs"].items():
             arm.runs[seed] = read_json(self.folder / "runs" / name / RUN_SCORES, "evaluation")

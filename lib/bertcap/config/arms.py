@@ -1,17 +1,14 @@
 """A study's arms with every default filled in: one per point of the sweep, each with the candidates of its search."""
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
 
 from bertcap.config.keys import without_paths
-from bertcap.config.models import MODELS, SIZES, BertSize, NeighboursSize, Pretrained, Size
+from bertcap.config.layers import READS, augment_of, given_in, settings_of, size_of
+from bertcap.config.models import BertSize, NeighboursSize, Size
 from bertcap.config.schema import (
-    ArmEntry,
-    AudioPart,
-    ImagePart,
     Overrides,
     Part,
     Point,
@@ -19,10 +16,10 @@ from bertcap.config.schema import (
     at_point,
     chosen_points,
     combinations,
+    lender,
     sweep_points,
-    validated,
 )
-from bertcap.config.settings import Augment, Method, Settings, Train, implied
+from bertcap.config.settings import Augment, Settings, Train
 from bertcap.errors import InputError, listing
 from bertcap.system import limits
 
@@ -52,16 +49,6 @@ def check_same_features(theirs: dict[str, Any], ours: dict[str, Any]) -> None:
         raise InputError(f"train.init: that run read the features {kind(theirs)}, and this one {kind(ours)}")
 
 
-SELECTING = {"p", "d", "selection", "draw", "keep_original", "fresh"}
-READS: dict[Method, set[str]] = {  # the settings that each method reads
-    "none": set(),
-    "repeat": {"d"},
-    "bert": {*SELECTING, "top_k", "model", "engine", "int8"},
-    "synonym": {*SELECTING, "top_k", "q", "thesaurus"},
-    "random": SELECTING,
-    "file": {"file", "keep_original"},
-    "function": {"function", "keep_original"},
-}
 # Study files of format 1 let a method pass over the settings that it does not read. These came later, and must be read.
 STRICT = {"augment.fresh", "augment.int8", "augment.file", "augment.function"}
 LOOKUP_READS = {"model.counts", "augment.method", *(f"train.{name}" for name in NeighboursSize.reads)}
@@ -86,6 +73,8 @@ class Arm:
     tuned: Point = field(default_factory=dict)  # of a candidate: its values for the settings that are searched
     candidates: tuple["Arm", ...] = ()
     augmenters: tuple[Augment, ...] = ()  # its section's, whose words a shared vocabulary admits
+    tuned_at: Point | None = None  # another point of the sweep, where its candidates are tried
+    tried_as: "Arm | None" = None  # of a candidate: itself at that point
     chosen: "Arm | None" = None  # until one is, the arm has its first candidate's settings
     # Once its study is recorded:
     runs: dict[int, dict[str, Any]] = field(default_factory=dict)  # by seed: evaluation.json, or else trial.json
@@ -117,13 +106,13 @@ def resolve_arms(study: Study, overrides: Overrides | None = None) -> list[Arm]:
             for name, arm in part.arms.items():
                 here = point in chosen_points(arm.at, [point for point, _ in points], f"{modality}.arms.{name}")
                 if here and (study.arms is None or any(_names(wanted, name, point) for wanted in study.arms)):
-                    own.append(_resolve(study, modality, name, point, part.tune | search, given))
+                    own.append(_resolve(study, modality, name, point, search, given))
                     _check_count(study, arms + own)
         if study.arms is None and given.keys().isdisjoint(points[0][0]):  # no arm was left out
             _check_varied(part, modality, own)
             _check_lookups(part, modality, own)
         for name in part.models:  # a mistyped name would otherwise leave its model at paper size
-            _size(part, name, f"{modality}.models.{name}", None, {})
+            size_of(part, name, f"{modality}.models.{name}", None, {})
         augmenters = _augmenters(part, modality)
         arms += [replace(arm, augmenters=augmenters) for arm in own]
     for wanted in study.arms or ():
@@ -142,10 +131,10 @@ def _augmenters(part: Part, modality: str) -> tuple[Augment, ...]:
             grid = {
                 key: values for key, values in (part.tune | search | arm.tune).items() if key.startswith("augment.")
             }
-            if arm.optional and "model" in _given(arm.augment):  # it may be absent, and no other arm must need it
+            if arm.optional and "model" in given_in(arm.augment):  # it may be absent, and no other arm must need it
                 continue
             for tuned in combinations(grid):
-                if source := source_of_words(_augment(part, arm, f"{modality}.arms.{name}", point, tuned)):
+                if source := source_of_words(augment_of(part, arm, f"{modality}.arms.{name}", point, tuned)):
                     found.add(source)
     return tuple(sorted(found, key=str))
 
@@ -195,7 +184,7 @@ def _check_lookups(part: Part, modality: str, arms: list[Arm]) -> None:
             raise InputError(f"{modality}.claims.{name}: neighbours is not trained, so it has no {claim.measure}")
     if lookups == part.arms.keys():
         varied = (key for point, search in sweep_points(part, modality) for key in (*point, *search))
-        if unread := {*part.tune, *varied, *(f"train.{name}" for name in _given(part.train))} - LOOKUP_READS:
+        if unread := {*part.tune, *varied, *(f"train.{name}" for name in given_in(part.train))} - LOOKUP_READS:
             raise InputError(f"{modality}: {min(unread)} is given, but neighbours is not trained and does not read it")
 
 
@@ -206,11 +195,13 @@ def _unread(key: str, augment: Augment, candidates: tuple[Arm, ...] = ()) -> boo
 
 
 def _resolve(
-    study: Study, modality: str, name: str, point: Point, shared: dict[str, tuple[Any, ...]], given: Point
+    study: Study, modality: str, name: str, point: Point, search: dict[str, tuple[Any, ...]], given: Point
 ) -> Arm:
     part, where = study.parts[modality], f"{modality}.arms.{name}"
-    arm, grid = part.arms[name], shared | part.arms[name].tune
-    own = {f"{group}.{key}" for group in ("train", "augment") for key in _given(getattr(arm, group))}
+    tuned_at, borrowed = lender(part, point, modality) or (None, {})
+    arm, shared = part.arms[name], part.tune | borrowed | search
+    grid = shared | arm.tune
+    own = {f"{group}.{key}" for group in ("train", "augment") for key in given_in(getattr(arm, group))}
     wrong = [key for key in (*point, *grid) if key.partition(".")[0] not in GROUPS or key.count(".") != 1]
     if wrong:
         raise InputError(
@@ -227,11 +218,18 @@ def _resolve(
     _check_count(study, [], math.prod(map(len, grid.values())))
     found: dict[tuple[Settings, ...], Arm] = {}
     for values in combinations(grid):
-        settings = _settings(part, arm, where, point, values, given)
+        settings = settings_of(part, arm, where, point, values, given)
         read = {key: value for key, value in values.items() if not _unread(key, settings[1])}
         candidate = Arm(
             modality, at_point(name, point), arm.model or part.model, *settings, study.tune_seeds, tuned=read
         )
+        if tuned_at:
+            there = {key: value for key, value in values.items() if key not in search or key in arm.tune}
+            there = {key: borrowed[key][0] for key in search.keys() & borrowed.keys()} | there
+            size, augment, train = settings_of(part, arm, where, tuned_at, there, given)
+            candidate.tried_as = replace(
+                candidate, name=at_point(name, tuned_at), size=size, augment=augment, train=train
+            )
         found.setdefault(settings, candidate)
     first, *others = candidates = tuple(found.values())
     if isinstance(first.size, NeighboursSize):
@@ -248,6 +246,8 @@ def _resolve(
         base=name,
         point=point,
         tuned={},
+        tuned_at=tuned_at if others else None,
+        tried_as=None,
         candidates=candidates if others else (),
     )
 
@@ -258,116 +258,3 @@ def _check_untrained(arm: Arm, own: set[str], where: str) -> None:
         raise InputError(f"{where}: neighbours is not trained, and does not read {min(unread)}")
     if arm.augment.method != "none":
         raise InputError(f"{where}: neighbours looks up human captions, and takes no copies")
-
-
-def _settings(
-    part: ImagePart | AudioPart, arm: ArmEntry, where: str, point: Point, tuned: Point, overrides: Point
-) -> tuple[Size, Augment, Train]:
-    """Later wins: the model's authors, the section, its entry under `models`, the sweep, the arm, the search."""
-    model, modality = arm.model or part.model, where.partition(".")[0]
-    sizes = _group("model", point) | _group("model", tuned)
-    size = _size(part, model, f"{modality}.models.{model}" if model in part.models else where, arm.pretrained, sizes)
-    own = validated(Train, part.models.get(model, {}).get("train") or {}, f"{modality}.models.{model}.train")
-    preset = size.recipe | (MODELS[model].recipe if model in MODELS else {})
-    layers = [_given(part.train), _given(own), _group("train", point), _given(arm.train), _group("train", tuned)]
-    given, augment = _merged(layers), _augment(part, arm, where, point, tuned)
-    if isinstance(size, NeighboursSize):
-        read = {key: value for key, value in given.items() if key in size.reads or key in layers[1]}
-        if unread := read.keys() - size.reads:
-            raise InputError(f"{modality}.models.{model}: it is not trained, and does not read train.{min(unread)}")
-        return size, augment, validated(Train, preset | read, f"{where}.train")
-    if isinstance(part, AudioPart) and part.features.fine_tuned and not isinstance(size, BertSize):
-        raise InputError(f"{where}: {model} cannot fine-tune CNN10; set audio.features.frozen to true")
-    train = validated(Train, preset | implied(given, preset) | given, f"{where}.train")
-    if train.max_words and "max_length" not in given:
-        train = train.model_copy(update={"max_length": max(size.steps, train.max_words + 1)})
-    if isinstance(size, BertSize) and train.vocabulary == "shared" and "min_count" not in given:
-        train = train.model_copy(update={"min_count": 1})  # BERT knows even the rarest piece
-    section = {*layers[0], *layers[2], *layers[4].keys() - _group("train", arm.tune)}  # with its sweep and search
-    levels: list[Collection[str]] = [
-        section,
-        layers[1],
-        {*layers[3], *_group("train", arm.tune)},
-        _group("train", overrides),
-    ]
-    _check_training(train, size, levels, part.evaluate.both_decodings, f"{where}.train")
-    return size, augment, train
-
-
-def _augment(part: Part, arm: ArmEntry, where: str, point: Point, tuned: Point) -> Augment:
-    layers = [_given(part.augment), _group("augment", point), _given(arm.augment), _group("augment", tuned)]
-    augment = validated(Augment, _merged(layers), f"{where}.augment")
-    if "method" not in augment.model_fields_set and _given(arm.augment):
-        raise InputError(f"{where}.augment: give a method ({', '.join(READS)})")
-    if augment.method in ("file", "function") and not getattr(augment, augment.method):
-        raise InputError(f"{where}.augment: the method {augment.method} needs `{augment.method}:` too")
-    # Keep only what the method reads, so that arms which do the same thing share their stages.
-    return Augment(**augment.model_dump(include={"method", *READS[augment.method]}))
-
-
-def _check_training(train: Train, size: Size, levels: list[Collection[str]], both_decodings: bool, where: str) -> None:
-    """`levels` are what the section, the model, the arm and --set name. A later one may set an earlier aside."""
-
-    def last(name: str) -> int:
-        return max((number for number, names in enumerate(levels) if name in names), default=-1)
-
-    if train.sampling_increase and not size.recurrent:
-        raise InputError(f"{where}.sampling_increase: scheduled sampling needs an LSTM decoder")
-
-    def given_beside(name: str, other: str) -> bool:
-        return last(name) >= max(last(other), 0)
-
-    averaged, by_epoch = train.schedule == "averaged", train.schedule == "step" or train.sampling_increase
-    if train.updates and not by_epoch and given_beside("epochs", "updates"):
-        raise InputError(f"{where}: updates takes the place of epochs; give one of them, or updates: null")
-    if train.updates and train.patience and not (averaged or train.scst_epochs) and given_beside("patience", "updates"):
-        raise InputError(f"{where}.patience: a fixed number of updates is cut short only under schedule: averaged")
-    if train.updates and train.copies_add_updates and given_beside("copies_add_updates", "updates"):
-        raise InputError(f"{where}.copies_add_updates: the number of updates is fixed; give epochs in its place")
-    for name in ("warmup_epochs", "decay", "decay_every"):
-        if averaged and given_beside(name, "schedule"):
-            raise InputError(f"{where}.{name}: under schedule: averaged the rate stays the same after warmup_updates")
-    if not train.updates and last("validations") > last("updates"):
-        raise InputError(f"{where}.validations: this needs updates; otherwise every epoch ends with one")
-    for name in ("consensus_samples", "consensus_draws", "consensus_top_k", "consensus_temperature"):
-        # Study files of format 1 could give the others beside `decode: beam`.
-        unread = given_beside(name, "decode") if name == "consensus_draws" else last(name) > last("decode")
-        if train.decode == "beam" and not both_decodings and unread:
-            raise InputError(f"{where}.{name}: this needs decode: consensus")
-    if train.updates and train.updates < train.validations:
-        raise InputError(f"{where}: {train.updates} updates are too few for {train.validations} validations")
-    if train.keep_items and train.train_fraction < 1:
-        raise InputError(f"{where}: give keep_items or train_fraction, not both")
-    if train.decoupled_decay and not train.weight_decay:
-        raise InputError(f"{where}.decoupled_decay: give a weight_decay too")
-
-
-def _size(part: Part, model: str, where: str, pretrained: Pretrained | None, varied: dict[str, Any]) -> Size:
-    values = (MODELS[model].values if model in MODELS else {}) | part.models.get(model, {})
-    values.pop("train", None)
-    if str(values.get("architecture")) not in SIZES:
-        raise InputError(
-            f"{where}: there is no model {model!r}; use one of {', '.join(MODELS)}, "
-            f"or define it under models: with an architecture ({', '.join(SIZES)})"
-        )
-    if values["architecture"] == "neighbours":  # a section's search of dropout passes it by
-        varied = {key: value for key, value in varied.items() if key in NeighboursSize.model_fields}
-    if pretrained is not None:
-        if values["architecture"] != "bert":
-            raise InputError(f"{where}.pretrained: only a BERT decoder can be pre-trained")
-        if "pretrained" in varied:
-            raise InputError(f"{where}.pretrained: model.pretrained is varied too; give one of them")
-        values["pretrained"] = pretrained
-    return validated(SIZES[values["architecture"]], values | varied, where)
-
-
-def _given(settings: Settings) -> dict[str, Any]:
-    return settings.model_dump(exclude_unset=True)
-
-
-def _group(group: str, values: Point) -> dict[str, Any]:
-    return {key.removeprefix(f"{group}."): value for key, value in values.items() if key.startswith(f"{group}.")}
-
-
-def _merged(layers: list[dict[str, Any]]) -> dict[str, Any]:
-    return {key: value for layer in layers for key, value in layer.items()}

@@ -246,7 +246,7 @@ def sweep_points(part: Part, where: str) -> list[tuple[Point, dict[str, tuple[An
         rows = combinations(part.sweep)
     else:
         rows = part.sweep or [{}]
-    points = [{key: value for key, value in row.items() if key != "tune"} for row in rows]
+    points = [{key: value for key, value in row.items() if key not in ("tune", "tuned_at")} for row in rows]
     if any(point.keys() != points[0].keys() for point in points):
         raise InputError(f"{where}.sweep: every point needs a value for the same keys; null is the default")
     points = [{key: point[key] for key in points[0]} for point in points]
@@ -254,6 +254,26 @@ def sweep_points(part: Part, where: str) -> list[tuple[Point, dict[str, tuple[An
         raise InputError(f"{where}.sweep: a point stands twice")
     searches = [validated(_Search, {"tune": row.get("tune")}, f"{where}.sweep").tune for row in rows]
     return list(zip(points, searches, strict=True))
+
+
+def lender(part: Part, point: Point, where: str) -> tuple[Point, dict[str, tuple[Any, ...]]] | None:
+    """The point that this one names as `tuned_at`, with its search. The trials there then choose for both."""
+    if isinstance(part.sweep, dict):
+        return None
+    points = sweep_points(part, where)
+    named = {at_point("", own): row.get("tuned_at") for (own, _), row in zip(points, part.sweep, strict=False)}
+    wanted = named.get(at_point("", point))
+    if wanted is None:
+        return None
+    found = [
+        (other, search) for other, search in points if isinstance(wanted, dict) and wanted.items() <= other.items()
+    ]
+    if len(found) != 1 or named[at_point("", found[0][0])]:
+        raise InputError(f"{where}.sweep: tuned_at must name one point that has a search of its own, not {wanted}")
+    own, theirs = next(search for other, search in points if other == point), found[0][1]
+    if any(key in part.tune or len(own[key]) > 1 or len(theirs.get(key, ())) > 1 for key in own):
+        raise InputError(f"{where}.sweep: beside tuned_at, a tune may only fix a setting that is not searched")
+    return found[0]
 
 
 def at_point(name: str, point: Point) -> str:

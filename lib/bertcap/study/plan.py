@@ -3,7 +3,7 @@
 import glob
 from collections.abc import Container, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +90,7 @@ class Plan:
         self._known: dict[str, Stage] = {}
         self.prepared = {m: self._prepare(m, data) for m in study.parts if any(arm.modality == m for arm in arms)}
         self.trials = [
-            Trial(tried, seed, self._train(tried, seed, trial=True))
+            Trial(tried, seed, self._train(_as_tried(tried), seed, trial=True))
             for seed in study.tune_seeds
             for arm in arms
             for tried in map(arm.using, arm.candidates)
@@ -271,6 +271,12 @@ class Plan:
     @property
     def _cache(self) -> dict[str, str]:
         return {"cache": str(self.work / "cache")}
+
+
+def _as_tried(arm: Arm) -> Arm:
+    """With `tuned_at`, a candidate is tried at another point of the sweep, and so shares that point's stage."""
+    there = arm.chosen and arm.chosen.tried_as
+    return replace(arm.using(there), name=there.name) if there else arm
 
 
 def _found(name: str, folders: list[Path]) -> Path | None:

@@ -132,6 +132,7 @@ def _arm(plan: Plan, arm: Arm, done: Done, out: Path) -> dict[str, Any]:
     return {
         **{key: getattr(arm, key) for key in ("modality", "name", "base", "point", "label", "model", "seeds")},
         **{key: getattr(arm, key).model_dump() for key in ("size", "augment", "train")},
+        "tuned_at": arm.tuned_at,
         "runs": {run.name: run.seed for run in runs},
         "not_run": None if runs else planned[0].not_run,
         "edits": done[runs[0]]["edits"] if runs else None,

@@ -140,7 +140,7 @@ def _options(request: Request, plan: Plan) -> Options:
 def _introduce(plan: Plan, request: Request, options: Options, screen: Screen) -> None:
     where = f"on {request.scheduler}" if request.scheduler else f"{options.jobs} at a time"
     where += "" if request.scheduler else f" on the {device_name(options.device)}"
-    sizes = {"arm": len(plan.arms), "tuning run": len(plan.trials), "run": len(plan.runs)}
+    sizes = {"arm": len(plan.arms), "tuning run": len({trial.name for trial in plan.trials}), "run": len(plan.runs)}
     counts = [f"{count} {noun}" if count == 1 else f"{count} {noun}s" for noun, count in sizes.items() if count]
     screen.say(f"Study {request.file.stem}: {', '.join(counts)}, {where}", "bold")
     if not request.scheduler and cpu_precision(plan.study.cpu_precision) != plan.study.cpu_precision:

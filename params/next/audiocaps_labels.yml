@@ -1,0 +1,58 @@
+# What are BERT's weights and BERT's words worth on AudioCaps, from 500 clips to all of them? Labels stand in for the audio.
+#   python run_all.py params/next/audiocaps_labels.yml --data DIR --download --out results/next --only tune --fill-in
+# Its search is under way, and no run has been tested. docs/studies.md has the plan.
+title: BERT on AudioCaps' captions, with labels in place of audio
+note: >-
+  The captions, the splits and the test clips are the audio paper's. The encoder is not: the models read each clip's
+  AudioSet labels, which the people who wrote the captions were shown as hints. These test clips have been scored before,
+  by an earlier study of this name and by fair_example. The claims and their margins were fixed before any test score of
+  this study. The number of seeds is provisional until the search has ended.
+seeds: [0, 1, 2, 3, 4, 5, 6, 7]
+tune_seeds: [100, 101]
+threads: 1
+cpu_precision: bf16
+
+audio:
+  data: {layout: audiocaps_labels, folder: audiocaps, redistribute: false}
+  features: {standardise: true}
+  augment: {model: bert-base-uncased, int8: true, fresh: true}
+  train:
+    schedule: averaged
+    batch_items: 128
+    weight_decay: 0.3  # no words are hidden, or the baseline would be the random words under another name
+    decoupled_decay: true
+    trim_pieces: true
+    min_count: 5
+    max_words: 24
+    max_length: 25
+    decode: consensus
+    consensus_samples: 16
+    consensus_draws: 4
+  evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr, SBERT], both_decodings: true}
+  tune: {train.lr: [1.25e-3, 2.5e-3, 5e-3], model.dropout: [0.1, 0.3]}
+  sweep:  # each point has its own cap on the updates
+    - {train.keep_items: 500, tune: {train.updates: 1000}, tuned_at: {train.keep_items: 2000}}
+    - {train.keep_items: 2000, tune: {train.updates: 2400}}
+    - {train.keep_items: 10000, tune: {train.updates: 8000}}
+    - {train.keep_items: null, tune: {train.updates: 16000}, tuned_at: {train.keep_items: 10000}}
+  arms:
+    pretrained:
+    random: {pretrained: false}
+    bert_words:
+      augment: {method: bert}
+      tune: &share {augment.p: [0.1, 0.3]}
+      at: &two [{train.keep_items: 2000}, {train.keep_items: null}]
+    random_words: {augment: {method: random}, tune: *share, at: *two}
+    lookup: {model: neighbours}
+  claims:
+    1:
+      says: Pre-trained BERT_tiny beats a random one
+      arm: pretrained
+      over: random
+      margin: 2
+      paper: {difference: 0.9, baseline: 62.2, error: 2.5}
+    2: {says: BERT augmentation beats no augmentation, arm: bert_words, over: pretrained, margin: 2}
+    3: {says: BERT's words beat random words, arm: bert_words, over: random_words, margin: 2}
+    4: {says: Random words beat no augmentation, arm: random_words, over: pretrained, primary: false}
+    5: {says: Pre-trained BERT_tiny beats a lookup, arm: pretrained, over: lookup, primary: false}
+    6: {says: A random BERT_tiny beats a lookup, arm: random, over: lookup, primary: false}
