@@ -46,7 +46,7 @@ audio:
   features: {standardise: true}
   train: {keep_items: 2000, schedule: averaged, updates: 1600, lr: 5e-3, batch_items: 128, weight_decay: 0.3,
           decoupled_decay: true, hide_words: 0.1, trim_pieces: true, min_count: 5, max_words: 24, max_length: 25,
-          decode: consensus, consensus_samples: 16, consensus_draws: 4}
+          decode: consensus, consensus_samples: 16, consensus_draws: 4, consensus_beams: false}
   evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr], both_decodings: true}
   arms:
     pretrained:

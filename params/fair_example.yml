@@ -25,6 +25,7 @@ audio:
     decode: consensus
     consensus_samples: 16
     consensus_draws: 4
+    consensus_beams: false
   evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr, SBERT], both_decodings: true}
   tune: {train.lr: [2.5e-3, 5e-3]}
   arms:

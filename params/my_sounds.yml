@@ -27,6 +27,7 @@ audio:
     decode: consensus
     consensus_samples: 16
     consensus_draws: 4       # each test item is captioned four times, which halves the luck in its score
+    consensus_beams: false   # true scores a little higher, with more of that luck
   evaluate: {metrics: [BLEU-4, METEOR, ROUGE-L, CIDEr, SBERT]}
   # Each variant tries these rates, and keeps its best. Add one if the report shows that the best is at the edge.
   tune: {train.lr: [5e-4, 1e-3, 2e-3]}

@@ -97,9 +97,11 @@ def test_an_items_draw_depends_on_the_run_the_item_and_its_number_and_on_nothing
     assert len(np.unique([together, other_run])) == 2 * together.size
 
 
+@pytest.mark.parametrize("with_beams", [True, False])
 @torch.no_grad()
-def test_the_decoded_caption_is_the_brute_force_choice_in_any_batch(tmp_path):
-    settings, captions, validate = toy_task(tmp_path, decode="consensus", consensus_samples=6, consensus_top_k=3)
+def test_the_decoded_caption_is_the_brute_force_choice_in_any_batch(tmp_path, with_beams):
+    rule = {"consensus_samples": 6, "consensus_top_k": 3, "consensus_beams": with_beams}
+    settings, captions, validate = toy_task(tmp_path, decode="consensus", **rule)
     vocabulary, items = validate.vocabulary, captions.inputs.arrays(captions.ids)
     model, training = toy_model("m2", len(vocabulary)), [[text.split()] for text in SENTENCES]
     special = vocabulary.special._replace(banned=(0, 1, 2))
@@ -110,7 +112,8 @@ def test_the_decoded_caption_is_the_brute_force_choice_in_any_batch(tmp_path):
         chances = torch.tensor(Draws(7, "abcdef"[number], [draw]).chances(range(1), 10, 6)[0])
         memory = model.encode(item[None], torch.ones(1, len(item), dtype=torch.bool))
         samples = list(plain_samples(model, item, special, chances, 3, 0.8))
-        candidates = beam_search(model, memory, special, 2, 10, all_beams=True)[0].tolist() + samples
+        beams = beam_search(model, memory, special, 2, 10, all_beams=True)[0].tolist() if with_beams else []
+        candidates = beams + samples
         scores = []
         for tokens in candidates:
             others = list(samples)

@@ -28,6 +28,7 @@ audio:
     decode: consensus
     consensus_samples: 16
     consensus_draws: 4
+    consensus_beams: false
   evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr, SBERT], both_decodings: true}
   tune: {train.lr: [1.25e-3, 2.5e-3, 5e-3], model.dropout: [0.1, 0.3]}
   sweep:  # each point has its own cap on the updates

@@ -96,9 +96,13 @@ def _check_training(train: Train, size: Size, levels: list[Collection[str]], bot
             raise InputError(f"{where}.{name}: under schedule: averaged the rate stays the same after warmup_updates")
     if not train.updates and last("validations") > last("updates"):
         raise InputError(f"{where}.validations: this needs updates; otherwise every epoch ends with one")
-    for name in ("consensus_samples", "consensus_draws", "consensus_top_k", "consensus_temperature"):
+    for name in ("consensus_samples", "consensus_draws", "consensus_beams", "consensus_top_k", "consensus_temperature"):
         # Study files of format 1 could give the others beside `decode: beam`.
-        unread = given_beside(name, "decode") if name == "consensus_draws" else last(name) > last("decode")
+        unread = (
+            given_beside(name, "decode")
+            if name in ("consensus_draws", "consensus_beams")
+            else last(name) > last("decode")
+        )
         if train.decode == "beam" and not both_decodings and unread:
             raise InputError(f"{where}.{name}: this needs decode: consensus")
     if train.updates and train.updates < train.validations:

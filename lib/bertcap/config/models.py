@@ -182,7 +182,7 @@ class NeighboursSize(Size):
 
     architecture: Literal["neighbours"] = "neighbours"
     counts: Annotated[tuple[Annotated[int, Number, Field(ge=1, le=1000)], ...], Field(min_length=1)] = (
-        1, 2, 4, 8, 16, 32, 64, 128
+        1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128
     )  # fmt: skip
 
     recipe: ClassVar[dict[str, Any]] = {"decode": "consensus"}

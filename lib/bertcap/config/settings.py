@@ -235,6 +235,7 @@ class Train(Settings):
     decode: Decoding = "beam"
     consensus_samples: Annotated[int, Number, Field(ge=2, le=1000)] = 32
     consensus_draws: Annotated[int, Number, Field(ge=1, le=100)] = 1
+    consensus_beams: bool = True
     consensus_top_k: Count = 20
     consensus_temperature: Positive = 0.8
     beams: Annotated[tuple[Annotated[int, Number, Field(ge=1, le=100)], ...], Field(min_length=1)] = (5,)

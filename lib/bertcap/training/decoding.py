@@ -15,7 +15,7 @@ from bertcap.data.store import pad_features
 from bertcap.errors import InputError
 from bertcap.metrics.consensus import GramWeights, most_agreed
 from bertcap.metrics.tokenizer import tokenize
-from bertcap.models.interface import Captioner
+from bertcap.models.interface import Captioner, Memory, Special
 from bertcap.models.search import beam_search, sample_likeliest
 from bertcap.system.devices import autocast
 from bertcap.system.storage import digest
@@ -81,11 +81,7 @@ def decode_tokens(
         batch = items[start : start + size]
         with autocast(device, settings.precision):
             memory = model.encode(*(torch.from_numpy(x).to(device) for x in pad_features(batch)))
-            every = consensus and settings.beam_style == "frozen"  # the other styles keep only their best
-            searched = {
-                width: beam_search(model, memory, special, width, steps, settings.beam_style, all_beams=every).tolist()
-                for width in beams
-            }
+            searched = {width: _searched(model, memory, special, width, settings) for width in beams}
             if not (consensus and weights and draws):
                 for width, found in searched.items():
                     captions[width][0] += [own[0] for own in found]
@@ -99,6 +95,15 @@ def decode_tokens(
             for number, so_far in enumerate(captions[width]):
                 so_far += chosen[number * len(batch) : (number + 1) * len(batch)]
     return captions
+
+
+def _searched(model: Captioner, memory: Memory, special: Special, width: int, settings: Train) -> list[list[Caption]]:
+    """Each item's captions from the beam search, the best first."""
+    consensus = settings.decode == "consensus"
+    if consensus and not settings.consensus_beams:
+        return [[] for _ in memory[0]]
+    every = consensus and settings.beam_style == "frozen"  # the other styles keep only their best
+    return beam_search(model, memory, special, width, settings.steps, settings.beam_style, all_beams=every).tolist()
 
 
 def by_consensus(
