@@ -37,6 +37,7 @@ audio:
     pretrained: {train: {updates: 1600}}
     random: {pretrained: false, train: {updates: 3200}}
 """
+# Each start has the rate that the search of `fair_example` chose for it.
 NOW = """
 seeds: [0, 1, 2, 3, 4, 5, 6, 7]
 threads: 1
@@ -50,7 +51,7 @@ audio:
   evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr], both_decodings: true}
   arms:
     pretrained:
-    random: {pretrained: false}
+    random: {pretrained: false, train: {lr: 2.5e-3}}
   claims:
     1: {says: The arms differ, arm: pretrained, over: random}
 """
