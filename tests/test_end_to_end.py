@@ -179,7 +179,7 @@ def test_exploring_reuses_the_runs_keeps_text_as_text_and_leaves_the_record(smok
     assert r"=1+1 50\%\_a\&b ../x \{y\} \$z\$" in (explored / "tables/image_table1.tex").read_text()
     assert pd.read_csv(explored / "tables/image_table1.csv")["row"][0] == f"'={NASTY}"
     assert Results(explored).arms("image")[0].name == NASTY
-    assert len(list(explored.glob("runs/*/record.json"))) == 2
+    assert len(list(explored.glob("runs/*/record.json"))) == 3
     decoders = (explored / "tables/audio_table2.md").read_text()
     assert "| not run |" in decoders
     assert "no-such-model does not exist" in decoders
