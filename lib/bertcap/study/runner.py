@@ -65,7 +65,7 @@ def run_study(request: Request, screen: Screen) -> Plan:
     began = time.monotonic()
     plan, options = _begin(request, screen)
     if request.fill_in and not plan.problems:
-        kept = sum(bool(run.recorded) for run in [*plan.trials, *plan.runs])
+        kept = len({run.name for run in [*plan.trials, *plan.runs] if run.recorded})
         screen.say(f"  {kept} of them are recorded already, and are kept.")
     at_risk = request.only in (None, "tune") and not (request.force or request.overrides or plan.problems)
     if at_risk and (loss := would_replace(plan, request.results)):
