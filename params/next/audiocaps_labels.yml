@@ -30,20 +30,17 @@ audio:
     consensus_draws: 4
     consensus_beams: false
   evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr, SBERT], both_decodings: true}
-  tune: {train.lr: [1.25e-3, 2.5e-3, 5e-3], model.dropout: [0.1, 0.3]}
+  tune: {train.lr: [1.25e-3, 2.5e-3, 5e-3], model.dropout: [0.1, 0.3], augment.p: [0.1, 0.3]}
   sweep:  # each point has its own cap on the updates
     - {train.keep_items: 500, tune: {train.updates: 1000}, tuned_at: {train.keep_items: 2000}}
     - {train.keep_items: 2000, tune: {train.updates: 2400}}
-    - {train.keep_items: 10000, tune: {train.updates: 8000}}
+    - {train.keep_items: 10000, tune: {train.updates: 8000, augment.p: 0.1}}  # the image paper's p
     - {train.keep_items: null, tune: {train.updates: 16000}, tuned_at: {train.keep_items: 10000}}
   arms:
     pretrained:
     random: {pretrained: false}
-    bert_words:
-      augment: {method: bert}
-      tune: &share {augment.p: [0.1, 0.3]}
-      at: &two [{train.keep_items: 2000}, {train.keep_items: null}]
-    random_words: {augment: {method: random}, tune: *share, at: *two}
+    bert_words: {augment: {method: bert}, at: &two [{train.keep_items: 2000}, {train.keep_items: null}]}
+    random_words: {augment: {method: random}, at: *two}
     lookup: {model: neighbours}
   claims:
     1:
