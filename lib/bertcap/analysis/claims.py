@@ -222,17 +222,19 @@ def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm], view: 
     return finding
 
 
-def _final_scores(runs: list[dict[str, Any]], view: View, metric: str) -> np.ndarray | None:
-    """(runs, items): the scores in this view, of which test items are joined by id. None if a run lacks them.
+def item_scores(seen: dict[str, Any] | None, metric: str) -> list[float] | None:
+    """A corpus's BLEU or METEOR is no mean of its items'. Each item's share of it stands in for its score."""
+    return (seen or {}).get("items" if METRICS[metric].is_mean else "shares", {}).get(metric)
 
-    A corpus's BLEU or METEOR is no mean of its items'. Each item's share of it stands in for its score.
-    """
+
+def _final_scores(runs: list[dict[str, Any]], view: View, metric: str) -> np.ndarray | None:
+    """(runs, items): the scores in this view, of which test items are joined by id. None if a run lacks them."""
     rows = []
     for run in runs:
-        by_metric = (view(run) or {}).get("items" if METRICS[metric].is_mean else "shares", {})
-        if metric not in by_metric:
+        recorded = item_scores(view(run), metric)
+        if recorded is None:
             return None
-        scores = np.array(by_metric[metric])
+        scores = np.array(recorded)
         places = {item: place for place, item in enumerate(run["ids"])}
         rows.append(scores if view is on_validation else scores[[places[item] for item in runs[0]["ids"]]])
     return np.array(rows)

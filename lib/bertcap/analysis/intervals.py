@@ -1,7 +1,7 @@
 """How far a difference between arms could move with other seeds and other test items (docs/statistics.md)."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from scipy import optimize, special
 
 ALPHA, POWER = 0.05, 0.8
 SMALLEST_P = 1e-12
+RESAMPLES = 1_000
 KNOWN = 10**9  # the degrees of freedom of a variance that was not estimated here
 
 
@@ -107,6 +108,21 @@ def seed_variance(scores: np.ndarray, items: int) -> float:
     if items == seen:
         return own
     return max(own - residual(scores) / seen, 0) + residual(scores) / items
+
+
+def paired_bootstrap(
+    a: np.ndarray, b: np.ndarray, score: Callable[[np.ndarray], np.ndarray]
+) -> tuple[tuple[float, float], float]:
+    """The 95% interval and the p-value of score(a) − score(b), for a score of sums of (items, statistics) arrays.
+
+    The test is sacreBLEU's, with its number of resamples and its seed (Koehn 2004).
+    """
+    picks = np.random.default_rng(12_345).choice(len(a), size=(RESAMPLES, len(a)))
+    ours, theirs = (score(np.array([side[rows].sum(0) for rows in picks])) for side in (a, b))
+    observed, sizes = abs(float(score(a.sum(0)) - score(b.sum(0)))), np.abs(ours - theirs)
+    p = (np.sum(sizes - sizes.mean() > observed) + 1) / (RESAMPLES + 1) if observed else 1.0
+    low, high = np.quantile(ours - theirs, [ALPHA / 2, 1 - ALPHA / 2])
+    return (float(low), float(high)), float(p)
 
 
 def run_variance(scores: Mapping[tuple[str, int], float]) -> Variance:

@@ -15,6 +15,7 @@ from bertcap.metrics.spice import spice, why_no_spice
 
 PRIMARY = "CIDEr"  # what claims, searches and figures are about, unless they name another
 SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+TOKEN_MODEL, TOKEN_LAYERS = "google-bert/bert-base-uncased", 9  # of BERTScore; its authors chose that layer for it
 
 
 class Result(NamedTuple):
@@ -99,9 +100,19 @@ def _spider(scoring: Scoring) -> list[Result]:
 def _sbert(scoring: Scoring) -> list[Result]:
     from bertcap.metrics.sbert import sbert  # which brings torch
 
-    cosines = sbert(SENTENCE_MODEL, scoring.texts, scoring.reference_texts, scoring.cache)
+    return _where_written(scoring, sbert(SENTENCE_MODEL, scoring.texts, scoring.reference_texts, scoring.cache))
+
+
+def _bert_score(scoring: Scoring) -> list[Result]:
+    from bertcap.metrics.bertscore import bert_score
+
+    return _where_written(scoring, bert_score(TOKEN_MODEL, TOKEN_LAYERS, scoring.texts, scoring.reference_texts))
+
+
+def _where_written(scoring: Scoring, systems: list[np.ndarray]) -> list[Result]:
+    """A caption without a word scores 0."""
     written = ([bool(tokens) for tokens in system] for system in scoring.systems)
-    return _means(np.where(has_words, own, 0.0) for has_words, own in zip(written, cosines, strict=True))
+    return _means(np.where(has_words, own, 0.0) for has_words, own in zip(written, systems, strict=True))
 
 
 @dataclass(frozen=True)
@@ -131,6 +142,7 @@ METRICS = {
     "SPICE": Metric(_spice, is_mean=True, program=SPICE),
     "SPIDEr": Metric(_spider, is_mean=True, program=SPICE),
     "SBERT": Metric(_sbert, is_mean=True, model=SENTENCE_MODEL),
+    "BERTScore": Metric(_bert_score, is_mean=True, model=TOKEN_MODEL),
 }
 # A study's default. It stays as it is when a metric is added, since it is part of every stored evaluation's key.
 OF_THE_PAPERS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE", "SPIDEr")

@@ -148,6 +148,12 @@ class Scorer:
             for number, candidates in enumerate(tokenised)
         ]
 
+    def bleu_statistics(self, candidates: Mapping[Any, str]) -> np.ndarray:
+        """A row for each item. BLEU is a function of their sum."""
+        texts = self._in_order(candidates)
+        scoring = Scoring([self._tokenize(texts)], self.references, self.cider, [texts], self.reference_texts)
+        return scoring.bleu_statistics[0]
+
     def score_draws(self, systems: Sequence[Sequence[Mapping[Any, str]]]) -> list[Scores]:
         """Each system captions every item once for each of its draws, and gets the mean of their scores."""
         scores = iter(self.score([candidates for draws in systems for candidates in draws]))

@@ -70,10 +70,12 @@ def _score(given: Namespace) -> Result:
     scores = bertcap.score(predictions, references, tokenizer=given.tokenizer, subset=given.subset, **options)
     corpus = {name: None if math.isnan(value) else value for name, value in scores.corpus.items()}
     lines = [
-        f"{name:<8} " + (f"n/a: {scores.unavailable[name]}" if x is None else f"{x:6.1f}") for name, x in corpus.items()
+        f"{name:<9} " + (f"n/a: {scores.unavailable[name]}" if x is None else f"{x:6.1f}") for name, x in corpus.items()
     ]
+    words = scores.style["vocabulary used"]
+    counts = f"Vocabulary: {words:,.0f} words. Empty predictions: {scores.empty:,} of {len(scores.items):,}."
     more = {key: getattr(scores, key) for key in ("signature", "unavailable", "style", "empty")}
-    return {"scores": corpus, "items": len(scores.items), **more}, "\n".join([*lines, scores.signature])
+    return {"scores": corpus, "items": len(scores.items), **more}, "\n".join([*lines, counts, scores.signature])
 
 
 def _compare(given: Namespace) -> Result:
@@ -128,7 +130,7 @@ def _caption(given: Namespace) -> Result:
     if given.format and not given.to:
         raise InputError("--format needs --to")
     chosen = given.to and _format(given, "coco_results")
-    table = bertcap.load_captioner(given.run).caption_files(given.paths)
+    table = bertcap.load_captioner(given.run, code=given.code).caption_files(given.paths)
     for problem in filter(None, table["problem"]):
         _note(f"Left out: {problem}")
     done = table.loc[table["problem"] == "", ["file", "caption"]]

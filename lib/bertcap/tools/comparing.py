@@ -13,20 +13,20 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from bertcap.analysis.claims import pooled_variance
-from bertcap.analysis.intervals import Difference, paired_difference, unpaired_difference
+from bertcap.analysis.claims import item_scores, pooled_variance
+from bertcap.analysis.intervals import Difference, paired_bootstrap, paired_difference, unpaired_difference
 from bertcap.analysis.results import Results
 from bertcap.config.arms import Arm, final_phase
 from bertcap.config.schema import Claim
 from bertcap.data.tables import ColumnsError
 from bertcap.errors import InputError, listing
 from bertcap.metrics.catalogue import METRICS, PRIMARY
+from bertcap.metrics.ngrams import bleu
 from bertcap.metrics.scores import Scorer
 from bertcap.system.limits import FEWEST_SEEDS
 from bertcap.system.storage import RUN_SCORES, read_json
 from bertcap.tools.scoring import Given, Naming, as_draws, as_table, is_run, joined
 
-ITEM_MEANS = [name for name, metric in METRICS.items() if metric.is_mean]
 Side: TypeAlias = Given | Sequence[Given]
 Studies: TypeAlias = Callable[[Path], Results]
 
@@ -93,27 +93,36 @@ def compare(
     A side is one system in any form that `score` takes; a list of them, one for each seed; or an arm of a study,
     written `results/flickr8k:bert`. Without `references`, both must be runs or arms, whose recorded scores are used.
     Two arms of one study are compared as its report compares them. Other sides with equally many runs are paired in
-    order. With `subset`, only the items that all of them caption count.
+    order. Two single outputs are compared in BLEU by a paired bootstrap. With `subset`, only the items that all of
+    them caption count.
     """
-    if metric not in ITEM_MEANS:
-        raise InputError(f"compare takes a metric that is a mean over items ({', '.join(ITEM_MEANS)}), not {metric!r}")
+    if metric not in METRICS:
+        raise InputError(f"the metric {metric!r} is none of {', '.join(METRICS)}")
     if references is None and (columns or prediction_columns or subset or tokenizer != "bertcap"):
         raise InputError("without references, recorded scores are compared, and no columns, subset or tokenizer apply")
     studies = cache(Results)
     first, second = _on_shared_seeds(_systems(a, studies), _systems(b, studies))
     every = [*first, *second]
+    scorer = None
     if references is None:
         scores = _recorded(every, metric)
     else:
         tables = _predictions(every, prediction_columns)
-        scores = _scored(tables, as_table(references, columns), metric, tokenizer, subset)
+        scorer, captions = _on_references(tables, as_table(references, columns), metric, tokenizer, subset)
+        kind = "items" if METRICS[metric].is_mean else "shares"
+        scores = np.array([getattr(found, kind)[metric] for found in scorer.score_draws(captions)])
     if scores.shape[1] < 2:
         raise InputError("an interval needs at least two items")
     ours, theirs = scores[: len(first)], scores[len(first) :]
     _check_distinct(first, second, ours, theirs)
     found, fixed = _difference(first, second, ours, theirs, metric)
     levels, sizes = (float(ours.mean()), float(theirs.mean())), (len(ours), len(theirs))
-    return Comparison(metric, *levels, found.mean, found.interval, found.p_value(), scores.shape[1], sizes, fixed)
+    interval, p = found.interval, found.p_value()
+    if scorer and metric.startswith("BLEU") and all(fixed) and all(len(draws) == 1 for draws in captions):
+        order = int(metric.removeprefix("BLEU-"))
+        of_a, of_b = (scorer.bleu_statistics(draws[0]) for draws in captions)
+        interval, p = paired_bootstrap(of_a, of_b, lambda sums: 100 * bleu(sums)[..., order - 1])
+    return Comparison(metric, *levels, found.mean, interval, p, scores.shape[1], sizes, fixed)
 
 
 def _systems(side: Any, studies: Studies) -> list[System]:
@@ -208,9 +217,8 @@ def _difference(
 def _arm_scores(side: list[System], metric: str) -> np.ndarray | None:
     """(seeds, items): the recorded scores of all the runs of the side's arm, if it has several."""
     arm = _arm_of(side)
-    if not arm or len(arm.runs) < 2 or any(metric not in final["items"] for final in arm.finals()):
-        return None
-    return np.array([final["items"][metric] for final in arm.finals()])
+    rows = [item_scores(final, metric) for final in arm.finals()] if arm else []
+    return np.array(rows) if len(rows) > 1 and None not in rows else None
 
 
 def _recorded(systems: list[System], metric: str) -> np.ndarray:
@@ -220,9 +228,9 @@ def _recorded(systems: list[System], metric: str) -> np.ndarray:
             raise InputError(f"{given!r:.80} is neither a run nor an arm, so it needs references")
         run = read_json(given / RUN_SCORES, "evaluation")
         final = final_phase(run)
-        if metric not in final["items"]:
-            raise InputError(f"{given} has no recorded {metric}; give the references")
-        rows.append(pd.Series(final["items"][metric], run["ids"]).sort_index())
+        if item_scores(final, metric) is None:
+            raise InputError(f"{given} has no recorded {metric} by item; give the references")
+        rows.append(pd.Series(item_scores(final, metric), run["ids"]).sort_index())
         signatures.add(
             "|".join(part for part in final["signature"].split("|") if not part.startswith(("empty", "draws")))
         )
@@ -246,9 +254,10 @@ def _predictions(systems: list[System], columns: Naming) -> list[list[pd.DataFra
     return tables
 
 
-def _scored(
+def _on_references(
     predictions: list[list[pd.DataFrame]], references: pd.DataFrame, metric: str, tokenizer: str, subset: bool
-) -> np.ndarray:
+) -> tuple[Scorer, list[list[dict[Any, str]]]]:
+    """A scorer for the items that count, and each system's draws under those items' ids."""
     pairs = [joined(table, references, subset) for draws in predictions for table in draws]
     captions, truth = [found for found, _ in pairs], pairs[0][1]
     if subset:
@@ -258,8 +267,7 @@ def _scored(
     if reason := scorer.unavailable.get(metric) or scorer.weightless:
         raise InputError(reason)
     each = iter(captions)
-    systems = [list(islice(each, len(draws))) for draws in predictions]
-    return np.array([scores.items[metric] for scores in scorer.score_draws(systems)])
+    return scorer, [list(islice(each, len(draws))) for draws in predictions]
 
 
 def _on_shared_items(captions: list[dict[Any, str]]) -> list[dict[Any, str]]:
