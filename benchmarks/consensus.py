@@ -26,7 +26,7 @@ def report(work: Workload) -> None:
     with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, BERTCAP_CPU_PRECISION=precision):
         captions = work.caption_set(6000, (10, 768), vocabulary, arm.train, Path(folder))
         torch.manual_seed(0)
-        run = Run(new_captioner(arm.size, len(vocabulary), 768), captions, arm.train, Path(folder))
+        run = Run(new_captioner(arm.size, vocabulary.names, 768), captions, arm.train, Path(folder))
         for batch in captions.batches(captions.updates(0, UPDATES, 10, 0), run.device):
             run.step(*cross_entropy(run.model, batch), lr=1e-3)
         items, weights = captions.inputs.arrays(captions.ids[:ITEMS]), gram_weights(captions.table)

@@ -44,7 +44,7 @@ def measure(work: Workload, study: str, arm: Arm) -> tuple[float, float, float]:
         if isinstance(size, BertSize)
         else work.words(words)
     )
-    model = new_captioner(size, len(vocabulary), shape[1], trunk=CNN10() if audio else None)
+    model = new_captioner(size, vocabulary.names, shape[1], trunk=CNN10() if audio else None)
     optimiser = torch.optim.Adam(model.parameters(), 1e-7, fused=True)
 
     def update(batch: Batch) -> None:

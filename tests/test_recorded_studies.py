@@ -14,6 +14,7 @@ from bertcap.config.arms import final_phase
 from bertcap.config.locations import HOME
 from bertcap.config.reader import load_study
 from bertcap.config.schema import resolve_claims
+from bertcap.study.rerun import plan_again
 from bertcap.study.runner import Request, make_plan
 from cells import run_notebook
 
@@ -81,6 +82,14 @@ def test_the_study_file_still_names_the_stages_that_were_run(study):
     records = {path.parent.name: json.loads(path.read_text()) for path in study.folder.glob("runs/*/record.json")}
     keys = {run.name: run.last.key for run in plan.runs if run.name in records}
     assert keys == {run: Path(record["folders"]["evaluate"]).name for run, record in records.items()} != {}
+
+
+def test_a_rerun_plans_the_training_that_was_recorded(study):
+    for arm in (arm for arm in study.all_arms if arm.runs):
+        seed = max(arm.runs)
+        (run,) = plan_again(study, arm, seed, Request(HOME / "params/rerun.yml")).runs
+        record = json.loads((study.run_folder(arm, seed) / "record.json").read_text())
+        assert run.train.key == Path(record["folders"]["train"]).name
 
 
 def test_the_seeds_needed_allow_for_a_removed_claim():

@@ -51,6 +51,7 @@ def two_values(kind, name):
         "beams": [2],
         "counts": [3],
         "init": "other",
+        "loss": "other.py:loss",
         "model": "other",
         "thesaurus": "other",
         "width": 128,

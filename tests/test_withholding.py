@@ -96,7 +96,7 @@ def test_no_recorded_run_holds_a_human_caption_and_each_scores_as_recorded(real_
     assert not human & set(map(marker, written))
     assert set(filter(is_withheld, written)) - {LOST} <= human
     arm = next(arm for arm in study.all_arms if arm.runs and LOST not in arm.finals()[0]["captions"])
-    run = study.folder / "runs" / study.run_names[arm.modality, arm.name, 0]
+    run = study.run_folder(arm, 0)
     scores = bertcap.score(run, real_data / ON_HUMAN_CAPTIONS[name], metrics=["CIDEr"], subset=True)
     assert scores.corpus["CIDEr"] == pytest.approx(arm.finals()[0]["corpus"]["CIDEr"], abs=0.02)
 

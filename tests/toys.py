@@ -12,6 +12,7 @@ from bertcap import build_model
 from bertcap.config.settings import Train
 from bertcap.data.store import write_store
 from bertcap.models.bert_decoder import BertCaptioner, BertShape
+from bertcap.system.own_code import OwnCode
 from bertcap.training.batches import CaptionSet, noisy
 from bertcap.training.examples import Inputs, training_captions
 from bertcap.training.losses import Reward, cross_entropy, self_critical
@@ -31,6 +32,23 @@ SENTENCES = [
     "rain falls on the roof",
     "a child eats an apple",
 ]
+OWN_MODEL = """
+from torch import nn
+
+class Decoder(nn.Module):
+    def __init__(self, vocab_size, feature_size, width=32):
+        super().__init__()
+        self.words, self.project = nn.Embedding(vocab_size, width), nn.Linear(feature_size, width)
+        self.gru, self.output = nn.GRU(width, width, batch_first=True), nn.Linear(width, vocab_size)
+        self.output.weight = self.words.weight
+
+    def first(self, features, mask):
+        return self.project((features * mask[..., None]).sum(1))[None].tanh()
+
+    def forward(self, features, tokens, mask):
+        states, _ = self.gru(self.words(tokens), self.first(features, mask))
+        return self.output(states)
+"""
 
 
 def toy_model(name, vocab_size, dropout=0.1, seed=0):
@@ -65,6 +83,7 @@ def train(model, captions, validate, settings, folder):
     loop = source[source.index("run = Run(") : source.index("save_description(")]
     given = {"model": model, "captions": captions, "validate": validate, "recipe": settings, "folder": folder}
     given |= {"vocabulary": captions.vocabulary, "reward": Reward(captions, settings)}
+    given["own_loss"] = OwnCode(settings.loss) if settings.loss else None
     calls = {call.__name__: call for call in (Run, noisy, cross_entropy, self_critical)}
     variables = given | calls
     exec(loop, variables)

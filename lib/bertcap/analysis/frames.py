@@ -299,6 +299,7 @@ def _settings(arm: Arm) -> dict[str, Any]:
         "p": arm.augment.p,
         "augmenter": PurePath(arm.augment.model).name if arm.augment.method == "bert" else None,
         "edit_rate": arm.edits["edit_rate"] if arm.edits else None,
+        "own_loss": bool(train.loss),
         "shuffled": train.shuffle_inputs,
         "has_epochs": not train.updates,
         "training": f"{length} + {train.scst_epochs} self-critical" if train.scst_epochs else length,
@@ -308,6 +309,7 @@ def _settings(arm: Arm) -> dict[str, Any]:
         "planned_seeds": len(arm.seeds),
         "done_seeds": len(arm.runs),
         "not_run": arm.not_run,
+        "baseline": arm.baseline,
     }
 
 

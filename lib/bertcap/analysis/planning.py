@@ -7,14 +7,14 @@ from typing import Literal
 import numpy as np
 
 from bertcap.analysis.claims import Finding, contrast
-from bertcap.analysis.intervals import ALPHA, POWER, Difference, Variance, paired_difference, seed_variance
+from bertcap.analysis.intervals import ALPHA, KNOWN, POWER, Difference, Variance, paired_difference, seed_variance
 from bertcap.analysis.results import Results
 from bertcap.metrics.catalogue import PRIMARY
 from bertcap.system.limits import FEWEST_SEEDS, RUNS_IN_STUDY
 
 # Deviations of one item's difference in CIDEr between two arms: what changes with the seed, and what does not.
 SEED_NOISE, ITEM_NOISE = 60, 10
-OF_DRAWS = 0.8  # the share of the seeds' variance that more draws of consensus average out
+OF_DRAWS = 0.6  # the share of the seeds' variance that more draws of consensus average out
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def _outlook(results: Results, finding: Finding, alpha: float) -> Outlook | None
         if target:
             seeds, floor = (
                 noise.seeds_for(target, alpha, aim == "margin"),
-                noise.resolution(10**9, alpha, aim == "margin"),
+                noise.resolution(KNOWN, alpha, aim == "margin"),
             )
             return Outlook(finding, target, aim, "runs" if enough else "tuning", len(seen), seeds, floor)
     return None

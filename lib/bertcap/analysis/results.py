@@ -6,7 +6,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from bertcap.config.arms import Arm
-from bertcap.config.models import MODELS, SIZES, BertSize, NeighboursSize
+from bertcap.config.models import MODELS, BertSize, NeighboursSize, OwnSize, size_from
 from bertcap.config.schema import Claim
 from bertcap.config.settings import Augment, Train
 from bertcap.system.storage import RUN_SCORES, TRIAL_SCORES, read_json
@@ -33,15 +33,14 @@ class Results:
             modality: {name: Claim(**claim) for name, claim in claims.items()}
             for modality, claims in study["claims"].items()
         }
-        self.run_names = {
-            (a["modality"], a["name"], seed): name for a in study["arms"] for name, seed in a["runs"].items()
-        }
+        self.baselines: str | None = study.get("baselines")  # the study that recorded some of its arms
+        self.run_folders: dict[tuple[Arm, int], Path] = {}
         self.all_arms = [self._arm(entry) for entry in study["arms"] if entry["modality"] in self.parts]
 
     def _arm(self, entry: dict[str, Any]) -> Arm:
         """A study from an earlier release lacks the later settings, which it had at their defaults."""
         settings = (
-            SIZES[entry["size"]["architecture"]](**entry["size"]),
+            size_from(entry["size"]),
             Augment(**entry["augment"]),
             Train(**entry["train"]),
         )
@@ -49,12 +48,14 @@ class Results:
         arm = Arm(*about, seeds=tuple(entry["seeds"]), label=entry["label"], base=entry["base"], point=entry["point"])
         arm.not_run, arm.edits, arm.tuned_at = entry["not_run"], entry["edits"], entry.get("tuned_at")
         arm.planned, arm.partly_planned = entry["planned"], entry.get("partly_planned", [])
+        folder, arm.baseline = self.folder / entry.get("folder", ""), "folder" in entry
         for name, seed in entry["runs"].items():
-            arm.runs[seed] = read_json(self.folder / "runs" / name / RUN_SCORES, "evaluation")
+            self.run_folders[arm, seed] = folder / "runs" / name
+            arm.runs[seed] = read_json(folder / "runs" / name / RUN_SCORES, "evaluation")
         for tried in entry["search"]["candidates"] if entry["search"] else []:
             candidate = Arm(*about, seeds=tuple(entry["search"]["seeds"]), tuned=tried["values"])
             for name, seed in tried["trials"].items():
-                candidate.runs[seed] = read_json(self.folder / "tuning" / name / TRIAL_SCORES, "trial")
+                candidate.runs[seed] = read_json(folder / "tuning" / name / TRIAL_SCORES, "trial")
             arm.candidates += (candidate,)
             if tried["chosen"]:
                 arm.chosen = candidate
@@ -64,7 +65,7 @@ class Results:
         return [arm for arm in self.all_arms if arm.modality == modality]
 
     def run_folder(self, arm: Arm, seed: int) -> Path:
-        return self.folder / "runs" / self.run_names[arm.modality, arm.name, seed]
+        return self.run_folders[arm, seed]
 
     def item_count(self, modality: str, split: str) -> int:
         return self.parts[modality]["audit"]["counts"][split]["found"]
@@ -125,7 +126,7 @@ def _copies_label(arm: Arm) -> str:
     given, method = arm.augment, method_of(arm)
     name = METHODS[method][0]
     if method in ("file", "function"):
-        return f"{name} {given.file or given.function}"
+        return f"{name} {given.file or given.function}{', fresh' if given.fresh else ''}"
     if method == "bert":
         name = AUGMENTERS.get(PurePath(given.model).name, PurePath(given.model).name)
     words = [name]
@@ -141,8 +142,10 @@ def _label(arm: Arm) -> str:
     if arm.label:
         return arm.label
     words = [model_label(arm) + STARTS.get(getattr(arm.size, "pretrained", True), "")]
-    if arm.augment.method != "none" or not isinstance(arm.size, BertSize | NeighboursSize):
+    if arm.augment.method != "none" or not isinstance(arm.size, BertSize | NeighboursSize | OwnSize):
         words.append(_copies_label(arm))
+    if arm.train.loss:
+        words.append(f"loss {arm.train.loss}")
     if arm.train.init:
         words.append("warm start")
     if arm.train.shuffle_inputs:
@@ -175,7 +178,7 @@ def labels(arms: list[Arm], amount: dict[Arm, str]) -> dict[Arm, str]:
 
 def _usual_colour(arm: Arm) -> str | None:
     method = method_of(arm)
-    if arm.train.shuffle_inputs:
+    if arm.train.shuffle_inputs or arm.train.loss:
         return None
     if method == "none" and arm.model in MODELS and MODELS[arm.model].colour:
         return MODELS[arm.model].colour

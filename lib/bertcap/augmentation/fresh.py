@@ -1,15 +1,18 @@
-"""Copies that are drawn anew at every showing, from each word's candidates, which are stored once."""
+"""Copies that are drawn anew at every showing, from each word's stored candidates or by the user's function."""
 
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bertcap.augmentation.copies import CHUNK, replacer_for
 from bertcap.augmentation.edits import Candidates, Word, draw_position, draws_for, edit_for, select, splice, words_of
+from bertcap.augmentation.table import check_copies, dealt_out, function_copies
 from bertcap.config.settings import Augment
 from bertcap.system.arrayfiles import load_arrays, save_arrays
+from bertcap.system.own_code import OwnCode
 from bertcap.system.progress import batches_of
 
 CANDIDATES = "candidates.safetensors"
@@ -74,6 +77,38 @@ class FreshCopies:
         return splice(original, list(filter(None, edits)))
 
 
-def fresh_copies(augmented: str | Path | None, seed: int) -> FreshCopies | None:
-    """None unless notebook 02 wrote the folder `augmented` with `fresh: true`."""
-    return FreshCopies(Path(augmented), seed) if augmented and Path(augmented, CANDIDATES).exists() else None
+class FunctionCopies:
+    """The user's function is called again for every pass over the items, with another seed each time."""
+
+    def __init__(self, rule: Augment, train: pd.DataFrame, seed: int) -> None:
+        self.rule, self.train, self.seed = rule, train, seed
+        self.function, self.first_copy = OwnCode(str(rule.function)), int(rule.keep_original)
+        self._copies = lru_cache(maxsize=1)(self._draw)
+
+    def _draw(self, turn: int) -> dict[int, list[str]]:
+        seed = int(np.random.default_rng([self.seed, turn]).integers(2**32))
+        copies = function_copies(self.function, self.train, seed)
+        check_copies(copies, self.train, f"the copies from {self.function.name}")
+        copies, by_source = dealt_out(copies, self.train), dict[int, list[str]]()
+        for source, text in zip(copies["source"].tolist(), copies["caption"].tolist(), strict=True):
+            by_source.setdefault(source, []).append(text)
+        return by_source
+
+    def __call__(self, source: int, original: str, turn: int) -> str:
+        own = self._copies(turn).get(source, [original])
+        return draws_for(self.seed, original, source, turn).choice(own)
+
+
+Fresh = FreshCopies | FunctionCopies
+
+
+def fresh_copies(
+    augmented: Path | None, seed: int, function: dict[str, Any] | None = None, train: pd.DataFrame | None = None
+) -> Fresh | None:
+    """None unless notebook 02 wrote the folder `augmented` with `fresh: true`.
+
+    If that was with a `function`, these are its settings, and `train` are the corpus rows that the run keeps.
+    """
+    if function and train is not None:
+        return FunctionCopies(Augment(**function), train, seed)
+    return FreshCopies(augmented, seed) if augmented and (augmented / CANDIDATES).exists() else None

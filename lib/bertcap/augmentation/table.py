@@ -1,8 +1,6 @@
 """The augmented training set as a table, one row per copy, from our methods or from a user's file or function."""
 
-import inspect
 import random
-import runpy
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -23,7 +21,7 @@ from bertcap.data.subsets import Subset
 from bertcap.errors import InputError, listing
 from bertcap.metrics.tokenizer import tokenize
 from bertcap.system.limits import check_caption
-from bertcap.system.progress import noting_reads
+from bertcap.system.own_code import OwnCode
 
 # Copies from outside bertcap: a caption file, or a user's function. Each gives a table of `id` and `caption`.
 
@@ -95,31 +93,17 @@ def _gives_away(copy: list[str], kept: list[list[str]], dropped: list[list[str]]
     return nearest(dropped) >= alike and nearest(dropped) > nearest(kept)
 
 
-def function_copies(target: str, train: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """Call `file.py:name` on the training table, with `seed` if it has such a parameter."""
-    file, _, name = target.rpartition(":")
-    where = f"{Path(file).name}:{name}"
-    sys.path.insert(0, str(Path(file).parent))  # as when the file is run, so that it can import its neighbours
-    try:
-        random.seed(seed)
-        np.random.seed(seed)
-        with noting_reads(Path(file).parent):
-            function = runpy.run_path(file).get(name)
-            if not callable(function):
-                raise InputError(f"{file} defines no function {name!r}")
-            if torch := sys.modules.get("torch"):
-                torch.manual_seed(seed)
-            seeded = {"seed": seed} if "seed" in inspect.signature(function).parameters else {}
-            result = function(train[["id", "file", "caption"]].copy(), **seeded)
-    finally:
-        sys.path.remove(str(Path(file).parent))
+def function_copies(function: OwnCode, train: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Call it on the training table, with `seed` if it has such a parameter."""
+    _seed_generators(seed)
+    result = function(train[["id", "file", "caption"]].copy(), seed=seed)
     if isinstance(result, pd.DataFrame) and {"id", "caption"} <= set(result.columns):
         pairs = zip(result["id"].tolist(), result["caption"].tolist(), strict=True)
     elif isinstance(result, Mapping):
         pairs = zip(result, result.values(), strict=True)
     else:
         raise InputError(
-            f"{where} must return {{id: [caption, ...]}} or a DataFrame with id and caption, not {result!r:.60}"
+            f"{function.name} must return {{id: [caption, ...]}} or a DataFrame with id and caption, not {result!r:.60}"
         )
     rows = [
         (str(item), text)
@@ -127,6 +111,13 @@ def function_copies(target: str, train: pd.DataFrame, seed: int) -> pd.DataFrame
         for text in (texts if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts])
     ]
     return pd.DataFrame(rows, columns=["id", "caption"], dtype=object)
+
+
+def _seed_generators(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
 
 
 # The augmented training set as a table, one row per copy, and what augmentation did to it.
@@ -142,9 +133,13 @@ def augment_corpus(
     train = (subset or Subset()).rows(corpus)
     copies = _generated(corpus, train, settings, seed, cache)
     where = f"the copies from {settings.file or settings.function or settings.method}"
-    _check(copies, corpus, where)
+    check_copies(copies, corpus, where)
     if settings.method in ("file", "function"):  # a function is shown only the kept captions, and may hit on another
         copies = of_kept_captions(copies, corpus, train, where, allowed=0 if settings.method == "file" else 0.1)
+        copies = dealt_out(copies, train)
+    if settings.method == "function" and settings.fresh:  # a later draw may have a copy of a caption that has none yet
+        without = train[~train.index.isin(copies["source"])]
+        copies = pd.concat([copies, without[["id", "caption"]].assign(source=without.index, edits=None)])
     return _with_originals(copies, train, settings.keep_original)
 
 
@@ -155,7 +150,8 @@ def _generated(
     if settings.method == "file":
         return file_copies(Path(str(settings.file)), corpus)
     if settings.method == "function":
-        return function_copies(str(settings.function), train, seed)
+        _seed_generators(seed)  # for what the file draws as it loads
+        return function_copies(OwnCode(str(settings.function)), train, seed)
     groups = make_copies(train["caption"].tolist(), settings, seed, cache=cache)
     rows = [
         (item, source, *copy)
@@ -165,7 +161,7 @@ def _generated(
     return pd.DataFrame(rows, columns=["id", "source", "caption", "edits"])
 
 
-def _check(copies: pd.DataFrame, corpus: pd.DataFrame, where: str) -> None:
+def check_copies(copies: pd.DataFrame, corpus: pd.DataFrame, where: str) -> None:
     splits = copies["id"].map(dict(zip(corpus["id"].tolist(), corpus["split"].tolist(), strict=True)))
     unknown = copies.loc[splits.isna(), "id"].unique()
     if len(unknown):
@@ -178,11 +174,17 @@ def _check(copies: pd.DataFrame, corpus: pd.DataFrame, where: str) -> None:
             raise InputError(f"{where}, item {item!r}: a caption without a word")
 
 
+def dealt_out(copies: pd.DataFrame, train: pd.DataFrame) -> pd.DataFrame:
+    """Each copy with a `source`: an item's copies go to its captions in turn."""
+    rows: dict[str, list[int]] = {}
+    for row, item in zip(train.index.tolist(), train["id"].tolist(), strict=True):
+        rows.setdefault(item, []).append(row)
+    turns = {item: cycle(own) for item, own in rows.items()}
+    return copies.assign(source=[next(turns[item]) for item in copies["id"].tolist()], edits=[None] * len(copies))
+
+
 def _with_originals(copies: pd.DataFrame, train: pd.DataFrame, keep_original: bool) -> pd.DataFrame:
     """Each caption is followed by its copies. One that has none stays, whatever `keep_original` says."""
-    if "source" not in copies:  # an item's copies are dealt out among its captions
-        turns = {item: cycle(rows) for item, rows in train.groupby("id").groups.items()}
-        copies = copies.assign(source=[next(turns[item]) for item in copies["id"]], edits=[None] * len(copies))
     originals = train[["id", "caption"]].assign(source=train.index, edits=[()] * len(train))
     if not keep_original:
         originals = originals[~originals["source"].isin(copies["source"])]

@@ -78,6 +78,7 @@ class Arm:
     chosen: "Arm | None" = None  # until one is, the arm has its first candidate's settings
     # Once its study is recorded:
     runs: dict[int, dict[str, Any]] = field(default_factory=dict)  # by seed: evaluation.json, or else trial.json
+    baseline: bool = False  # another study recorded it
     not_run: str | None = None  # why an optional arm was left out
     edits: dict[str, Any] | None = None  # what augmentation did to its first seed's captions
     planned: list[dict[str, Any]] | None = None  # the claims that stood before its runs were scored

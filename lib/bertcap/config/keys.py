@@ -37,6 +37,8 @@ PATHS = (
     "tokenizer",
     "file",
     "function",
+    "loss",
+    "architecture",
     "init",
     "trunk",
 )  # may be local

@@ -1,9 +1,10 @@
 """One arm's size, augmenter and training settings, from the layers of a study file that give them."""
 
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
-from bertcap.config.models import MODELS, SIZES, BertSize, NeighboursSize, Pretrained, Size
+from bertcap.config.models import MODELS, SIZES, BertSize, NeighboursSize, OwnSize, Pretrained, Size, size_kind
 from bertcap.config.schema import (
     ArmEntry,
     AudioPart,
@@ -23,7 +24,7 @@ READS: dict[Method, set[str]] = {  # the settings that each method reads
     "synonym": {*SELECTING, "top_k", "q", "thesaurus"},
     "random": SELECTING,
     "file": {"file", "keep_original"},
-    "function": {"function", "keep_original"},
+    "function": {"function", "keep_original", "fresh"},
 }
 
 
@@ -51,12 +52,14 @@ def settings_of(
     if isinstance(size, BertSize) and train.vocabulary == "shared" and "min_count" not in given:
         train = train.model_copy(update={"min_count": 1})  # BERT knows even the rarest piece
     section = {*layers[0], *layers[2], *layers[4].keys() - _group("train", arm.tune)}  # with its sweep and search
-    levels: list[Collection[str]] = [
+    levels: Levels = [
         section,
         layers[1],
         {*layers[3], *_group("train", arm.tune)},
         _group("train", overrides),
     ]
+    if train.loss and not _given_beside(levels, "label_smoothing", "loss"):  # it was meant for the other arms
+        train = train.model_copy(update={"label_smoothing": 0.0})
     _check_training(train, size, levels, part.evaluate.both_decodings, f"{where}.train")
     return size, augment, train
 
@@ -72,18 +75,26 @@ def augment_of(part: Part, arm: ArmEntry, where: str, point: Point, tuned: Point
     return Augment(**augment.model_dump(include={"method", *READS[augment.method]}))
 
 
-def _check_training(train: Train, size: Size, levels: list[Collection[str]], both_decodings: bool, where: str) -> None:
-    """`levels` are what the section, the model, the arm and --set name. A later one may set an earlier aside."""
+Levels = list[Collection[str]]  # the settings that the section, the model, the arm and --set name
 
-    def last(name: str) -> int:
-        return max((number for number, names in enumerate(levels) if name in names), default=-1)
 
+def _last(levels: Levels, name: str) -> int:
+    return max((number for number, names in enumerate(levels) if name in names), default=-1)
+
+
+def _given_beside(levels: Levels, name: str, other: str) -> bool:
+    """A setting is refused beside one that takes its place. One from an earlier level is only set aside."""
+    return _last(levels, name) >= max(_last(levels, other), 0)
+
+
+def _check_training(train: Train, size: Size, levels: Levels, both_decodings: bool, where: str) -> None:
+    last, given_beside = partial(_last, levels), partial(_given_beside, levels)
+    if train.loss and train.label_smoothing:
+        raise InputError(f"{where}.label_smoothing: your own loss takes its place, so smooth the targets there")
+    if train.init and isinstance(size, OwnSize):
+        raise InputError(f"{where}.init: your own model loads its first weights itself")
     if train.sampling_increase and not size.recurrent:
         raise InputError(f"{where}.sampling_increase: scheduled sampling needs an LSTM decoder")
-
-    def given_beside(name: str, other: str) -> bool:
-        return last(name) >= max(last(other), 0)
-
     averaged, by_epoch = train.schedule == "averaged", train.schedule == "step" or train.sampling_increase
     if train.updates and not by_epoch and given_beside("epochs", "updates"):
         raise InputError(f"{where}: updates takes the place of epochs; give one of them, or updates: null")
@@ -116,20 +127,21 @@ def _check_training(train: Train, size: Size, levels: list[Collection[str]], bot
 def size_of(part: Part, model: str, where: str, pretrained: Pretrained | None, varied: dict[str, Any]) -> Size:
     values = (MODELS[model].values if model in MODELS else {}) | part.models.get(model, {})
     values.pop("train", None)
-    if str(values.get("architecture")) not in SIZES:
+    kind = size_kind(values.get("architecture"))
+    if kind is None:
         raise InputError(
             f"{where}: there is no model {model!r}; use one of {', '.join(MODELS)}, "
-            f"or define it under models: with an architecture ({', '.join(SIZES)})"
+            f"or define it under models: with an architecture ({', '.join(SIZES)} or FILE.py:CLASS)"
         )
     if values["architecture"] == "neighbours":  # a section's search of dropout passes it by
         varied = {key: value for key, value in varied.items() if key in NeighboursSize.model_fields}
     if pretrained is not None:
-        if values["architecture"] != "bert":
+        if kind not in (BertSize, OwnSize):
             raise InputError(f"{where}.pretrained: only a BERT decoder can be pre-trained")
         if "pretrained" in varied:
             raise InputError(f"{where}.pretrained: model.pretrained is varied too; give one of them")
         values["pretrained"] = pretrained
-    return validated(SIZES[values["architecture"]], values | varied, where)
+    return validated(kind, values | varied, where)
 
 
 def given_in(settings: Settings) -> dict[str, Any]:

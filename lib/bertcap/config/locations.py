@@ -14,7 +14,9 @@ PACKAGE = Path(__file__).parents[1]
 HOME = PACKAGE if (PACKAGE / "notebooks").is_dir() else PACKAGE.parents[1]
 SHIPPED = PACKAGE / "captioners"  # trained ones, each in a folder of its name
 # `all` leaves these out.
-NOT_STUDIES = "smoke tour my_data my_sounds fair_example esc10_captioner weekend_image weekend_audio".split()
+NOT_STUDIES = """
+smoke tour my_data my_sounds fair_example esc10_captioner weekend_image weekend_audio drop_words focal_loss distilgpt2
+""".split()
 
 
 def study_files(project: Path = Path()) -> dict[str, Path]:
@@ -56,7 +58,9 @@ def _edition(notebook: Path) -> int | None:
 
 
 def copy_out(folder: Path) -> None:
-    files = [path for pattern in ("notebooks/*.ipynb", "params/*.yml") for path in sorted(HOME.glob(pattern))]
+    files = [
+        path for pattern in ("notebooks/*.ipynb", "params/*.yml", "params/*.py") for path in sorted(HOME.glob(pattern))
+    ]
     targets = [folder / path.relative_to(HOME) for path in files]
     if taken := [str(target) for target in targets if target.exists()]:
         raise InputError(f"nothing was copied, because that would overwrite {listing(taken, 3)}")

@@ -7,7 +7,7 @@ model only when it is called, so that reading a study file never waits for torch
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from bertcap.config.settings import Count, Number, Rate, Settings, Whole, checked
 from bertcap.errors import InputError
@@ -191,6 +191,22 @@ class NeighboursSize(Size):
     }  # fmt: skip
 
 
+class OwnSize(Size):
+    """The user's own class, as `FILE.py:NAME`. Every other key is an argument for it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    steps: ClassVar[int] = BertSize.steps
+    recipe: ClassVar[dict[str, Any]] = BertSize.recipe
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+    def changed(self) -> set[str]:
+        return {"architecture", *self.arguments}
+
+
 @dataclass(frozen=True)
 class Model:
     label: str
@@ -230,14 +246,19 @@ MODELS = {
 SIZES = {model.values["architecture"]: model.kind for model in MODELS.values()}
 
 
+def size_kind(architecture: object) -> type[Size] | None:
+    return OwnSize if ".py:" in str(architecture) else SIZES.get(str(architecture))
+
+
 def size_from(values: dict[str, Any]) -> Size:
     """`architecture` may also be the name of one of the `MODELS`, which brings that model's sizes."""
     name = str(values.get("architecture"))
     if name in MODELS:
         values = MODELS[name].values | values | {"architecture": MODELS[name].values["architecture"]}
-    elif name not in SIZES:
-        raise InputError(f"architecture should be one of {', '.join(SIZES | MODELS)}, not {name!r}")
-    return checked(SIZES[values["architecture"]], **values)
+    kind = size_kind(values.get("architecture"))
+    if kind is None:
+        raise InputError(f"architecture should be FILE.py:CLASS or one of {', '.join(SIZES | MODELS)}, not {name!r}")
+    return checked(kind, **values)
 
 
 def model_name(size: Size) -> str:

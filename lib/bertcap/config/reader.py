@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bertcap.config.arms import Arm, resolve_arms
+from bertcap.config.baselines import Baselines, find_baselines
 from bertcap.config.plain_yaml import parse_yaml
 from bertcap.config.schema import Overrides, Part, Study, resolve_claims, validated
 from bertcap.config.settings import Train
@@ -123,9 +124,10 @@ def load_study(path: Path, overrides: Sequence[str] = ()) -> tuple[Study, list[A
     for override in overrides:
         values = overridden(values, *_key_and_value(override), given)
     try:
-        study = validated(Study, values)
+        baselines = Baselines(find_baselines(values["baselines"], path)) if values.get("baselines") else None
+        study = validated(Study, baselines.merged(values) if baselines else values)
         arms = resolve_arms(study, given)
         resolve_claims(study)
-        return study, arms
+        return study, baselines.own_arms(study, arms) if baselines else arms
     except InputError as error:
         raise InputError(f"{path}{' with --set' if overrides else ''}:\n  {error}") from None

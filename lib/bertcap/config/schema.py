@@ -196,6 +196,7 @@ class Study(Settings):
     format: Literal[1] = 1
     title: str | None = None
     note: str | None = None
+    baselines: str | None = None  # a recorded study's folder
     seeds: Seeds = (0,)
     tune_seeds: Seeds = (100,)
     arms: Annotated[tuple[str, ...], OneOrMore] | None = None  # run only these

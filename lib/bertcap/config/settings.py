@@ -78,6 +78,7 @@ class Data(Settings):
     captions: str | None = None
     columns: Columns = Columns()
     items: tuple[Count, Count, Count] | None = None  # train, val, test: how many to generate, or to keep
+    resplit: bool = False  # split it at random, whatever split it brings
     held_out: Annotated[float, Number, Field(gt=0, lt=0.5)] = 0.1
     seconds: Annotated[float, Number, Field(ge=2, le=60)] = 10
     seed: Whole = 0
@@ -92,6 +93,8 @@ class Data(Settings):
             raise ValueError("layout table needs captions: the name of the caption file")
         if self.columns.changed() and self.layout != "table":
             raise ValueError("columns can be named for layout table only")
+        if self.resplit and self.layout not in ("musiccaps", "table"):
+            raise ValueError("resplit is for the layouts musiccaps and table")
         if self.items and min(self.items[1:]) < 2:
             raise ValueError("CIDEr needs at least 2 validation and 2 test items")
         return self
@@ -215,6 +218,7 @@ class Train(Settings):
     clip_norm: Positive | None = None
     clip_value: Positive | None = None
     label_smoothing: Rate = 0.0
+    loss: str | None = None  # the user's own, in place of cross-entropy
     sampling_increase: Share = 0.0
     sampling_start: Whole = 0
     sampling_every: Count = 5
@@ -266,6 +270,8 @@ def implied(given: dict[str, Any], recipe: dict[str, Any]) -> dict[str, Any]:
     defaults: dict[str, Any] = {}
     if given.get("vocabulary") != "all":  # the few words of the copies that it lacks would teach it that token
         defaults["forbid_unknown"] = True
+    if given.get("loss"):
+        defaults["label_smoothing"] = 0.0
     if given.get("schedule") == "averaged":
         defaults["warmup_updates"] = 50
         if not (recipe | given).get("scst_epochs"):  # `patience` would end that phase too

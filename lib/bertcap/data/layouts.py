@@ -31,7 +31,7 @@ def read_layout(data: Data, folder: Path, modality: str, vectors: Path | None = 
     names = table["file" if "file" in table else "id"]
     found = finder.join(names.unique().tolist())
     table["file"] = [found.get(name, name) for name in names.tolist()]
-    if "split" not in table:
+    if data.resplit or "split" not in table:
         table["split"] = seeded_split(first_twins(table, folder, vectors), data.held_out, data.seed)
     return table[["id", "file", "split", "caption"]]  # which keeps `attrs["reading"]`
 

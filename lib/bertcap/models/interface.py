@@ -78,6 +78,7 @@ class Probe(nn.Module):
 
 class Captioner(nn.Module):
     self_critical = False  # set by the training loop; X-LAN drops out differently in that phase
+    has_word_layer = True  # otherwise it gives its logits by `read` alone
     warm = False  # its first weights came from an earlier run
     origin: str | None = None  # a hash of the sizes that it was built from, which its weights' shapes do not all show
 

@@ -113,6 +113,14 @@ def copies(given: Given | bool, prepared: Path) -> Path | None:
     return None
 
 
+def fresh_function(given: dict[str, Any] | None, augmented: Path | None) -> dict[str, Any] | None:
+    """Notebook 02's settings, if it drew fresh copies by a function."""
+    if given or not (augmented and (augmented / NOTE).exists()):
+        return given
+    settings = read_json(augmented / NOTE, NAME)["settings"]
+    return settings if settings.get("fresh") and settings.get("function") else None
+
+
 def augmenters(given: list[dict[str, Any]] | None, prepared: Path) -> list[dict[str, Any]]:
     """Those that notebook 02 has run by hand on these features, so that all runs on them share their words."""
     if given is not None or not (prepared / NOTE).exists():

@@ -3,25 +3,26 @@
 import argparse
 import errno
 import io
+import json
 import os
 import signal
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import bertcap
 from bertcap.config.locations import HOME, NOT_STUDIES, copy_out, find_study, study_files
 from bertcap.errors import InputError
 
-# The command lines of score, compare, augment and caption. It needs only the standard library, as --help must.
+# The tools' command lines. This module needs only the standard library, as --help must.
 
 VERBS = {
     "score": "score a system's captions against references",
     "compare": "give the difference between two systems, runs or arms, with its interval",
     "augment": "write a caption table with copies of its training captions",
     "caption": "caption photos or sounds with a trained run",
+    "rerun": "train a recorded run again, and say whether its score agrees",
 }
 SIDE = "a predictions file, a run's folder, or an arm such as results/flickr8k:bert; join several seeds with +"
 
@@ -31,6 +32,13 @@ def verb_parser(verb: str, program: str) -> argparse.ArgumentParser:
         f"{program} {verb}", description=VERBS[verb].capitalize() + ".", allow_abbrev=False
     )
     add = parser.add_argument
+    add("--json", action="store_true", help="print the result as JSON")
+    if verb == "rerun":
+        add("run", type=Path, help="a run's folder under results/STUDY/runs/")
+        add("--data", type=Path, default=Path("data"), metavar="DIR", help="the folder that holds the data sets (data)")
+        add("--out", type=Path, default=Path("results"), metavar="DIR", help="its work goes to DIR/rerun (results)")
+        add("--download", action="store_true", help="first fetch the data that has a stable public address")
+        return parser
     if verb == "score":
         add("predictions", type=Path, help="a caption table, COCO results, or a run's folder")
         add("references", type=Path, help="a caption table, or COCO annotations")
@@ -39,7 +47,7 @@ def verb_parser(verb: str, program: str) -> argparse.ArgumentParser:
         add("a", metavar="A", help=SIDE)
         add("b", metavar="B")
         add("--references", type=Path, metavar="FILE", help="not needed where both sides are runs or arms")
-        add("--metric", default="CIDEr", help="one that is a mean over items, such as ROUGE-L (%(default)s)")
+        add("--metric", default="CIDEr", help="such as BLEU-4, ROUGE-L or BERTScore (%(default)s)")
     elif verb == "augment":
         add("table", type=Path, help="a caption table; if it has splits, only its training captions get copies")
         add("--method", default="bert", help="bert, synonym, random or repeat (bert)")
@@ -47,6 +55,7 @@ def verb_parser(verb: str, program: str) -> argparse.ArgumentParser:
         add("--set", action="append", default=[], metavar="KEY=VALUE", help="an augment setting, such as p=0.3 or d=3")
     else:
         add("run", type=Path, help="flickr8k-photos, esc10-sounds, or a run's folder under results/STUDY/runs/")
+        add("--code", type=Path, metavar="FILE", help="for a run of your own model: the file that defines it")
         add("paths", type=Path, nargs="+", metavar="path", help="files, or folders of them")
     if verb in ("score", "compare"):
         add("--tokenizer", default="bertcap", help="bertcap, or ptb for the official one, in Java (bertcap)")
@@ -58,13 +67,8 @@ def verb_parser(verb: str, program: str) -> argparse.ArgumentParser:
         add("--force", action="store_true", help="replace that file if it exists")
     if verb != "caption":
         add("--columns", metavar="ROLE=NAME,...", help="of the table or the references, such as file=img,caption=en")
-    add("--json", action="store_true", help="print the result as JSON")
     return parser
 
-
-if TYPE_CHECKING:
-    from bertcap.study.console import Screen
-    from bertcap.study.survey import Request
 
 EXAMPLES = """examples:
   %(prog)s                                    the demo, and then every recorded study's report
@@ -132,6 +136,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     given = verb_parser(verb, parser().prog).parse_args(rest) if verb else parser().parse_args(arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's stop is as Ctrl-C
     try:
+        if verb == "rerun":
+            return _rerun(given)
         if verb:
             from bertcap.tools.commands import run_verb
 
@@ -163,6 +169,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 1
 
 
+def _rerun(given: argparse.Namespace) -> int:
+    from bertcap.study.console import Screen
+    from bertcap.study.rerun import rerun
+
+    values, words, disagrees = rerun(given, Screen(quiet=given.json))
+    print(json.dumps(values, indent=1) if given.json else f"\n{words}")
+    return int(disagrees)
+
+
 def _module(arguments: list[str], folder: Path) -> int:
     """Run one of this environment's tools, with this copy of bertcap importable."""
     variables = {"PYTHONPATH": Path(bertcap.__file__).parents[1], "PATH": Path(sys.executable).parent}
@@ -192,7 +207,7 @@ def _lab(arguments: list[str]) -> int:
 
 def _studies(given: argparse.Namespace) -> int:
     from bertcap.study.console import Screen
-    from bertcap.study.runner import run_everything, run_study
+    from bertcap.study.runner import download, make_plan, run_everything, run_study
     from bertcap.study.survey import Missing, Request
 
     screen, every = Screen(), given.study == "all"
@@ -210,7 +225,7 @@ def _studies(given: argparse.Namespace) -> int:
         )
         try:
             if given.download:
-                _download(request, screen)
+                download(make_plan(request), request, screen)
             if given.study or given.set or given.only or given.dry_run:
                 run_study(request, screen)
             else:
@@ -229,18 +244,3 @@ def _studies(given: argparse.Namespace) -> int:
     if failed:
         raise InputError("\n".join(failed))
     return 0
-
-
-def _download(request: "Request", screen: "Screen") -> None:
-    from bertcap.data.sources import BY_HAND, download_source
-    from bertcap.study.runner import make_plan
-
-    plan = make_plan(request)
-    for modality in plan.prepared:
-        for source, folder in plan.downloads(modality):
-            verb = "Would fetch" if request.dry_run else "Fetching"
-            screen.say(f"{verb} {source.gives} from {source.url} into {folder}")
-            if not request.dry_run:
-                download_source(source, folder)
-        if by_hand := BY_HAND.get(plan.study.parts[modality].data.layout):
-            screen.say(f"{by_hand} cannot be downloaded automatically; see docs/data.md.")

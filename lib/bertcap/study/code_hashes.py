@@ -88,7 +88,9 @@ def _parsed(text: str | bytes, path: Path) -> ast.Module:
     try:
         return _WithoutWords().visit(ast.parse(text))
     except SyntaxError as error:
-        raise InputError(f"{path} holds invalid Python: {error.msg} in {(error.text or '').strip()!r}") from None
+        line = (error.text or "").strip()
+        where = f", line {error.lineno}," if path.suffix == ".py" else ""
+        raise InputError(f"{path}{where} holds invalid Python: {error.msg} in {line!r}") from None
 
 
 def _as_python(cell: str) -> str:

@@ -54,6 +54,9 @@ def _notes(plan: Plan, prepared: Stage, todo: list[Stage]) -> Iterator[str]:
     if reading := listed.attrs.get("reading"):
         yield reading.removesuffix(".")
     corpus = audit.usable(listed).assign(content="")
+    if plan.baselines:
+        sizes = {"counts": audit.counts.to_dict("index"), "captions": corpus["split"].value_counts().to_dict()}
+        plan.baselines.check_data(modality, sizes)
     yield from check_test_items(plan, modality, int(audit.counts["found"]["test"]))
     lost = audit.problems["file"]
     if len(lost):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bertcap.config.locations import PACKAGE
+from bertcap.config.models import NeighboursSize, OwnSize, size_kind
 from bertcap.data.files import SUFFIXES, files_under
 from bertcap.study.console import duration
 from bertcap.study.execution import Options
@@ -52,7 +53,7 @@ def media_files(stage: Stage) -> int:
 
 def _weights(stage: Stage) -> float:
     size, settings = stage.parameters["size"], stage.parameters["settings"]
-    if size["architecture"] == "neighbours":
+    if size_kind(size["architecture"]) in (NeighboursSize, OwnSize):
         return 0
     width, words = size["width"] or 768, 4_000 if settings["trim_pieces"] else 40_000
     rows = 16 * (size["layers"] or 12) * width + words if size["architecture"] == "bert" else 70 * width + 20_000

@@ -35,7 +35,8 @@ from bertcap.study.records import (
 )
 from bertcap.study.stage import Stage, models_needed
 from bertcap.system.hub import REVISIONS
-from bertcap.system.progress import PROGRESS_FILE, READS_FILE
+from bertcap.system.own_code import READS_FILE
+from bertcap.system.progress import PROGRESS_FILE
 from bertcap.system.storage import read_json, write_json
 
 # Running one stage, if it needs to run. This is the function that Dask schedules.

@@ -26,7 +26,8 @@ from papermill.iorw import papermill_io
 
 from bertcap.config.locations import PACKAGE
 from bertcap.system.hub import REVISIONS
-from bertcap.system.progress import PROGRESS_FILE, READS_FILE
+from bertcap.system.own_code import READS_FILE
+from bertcap.system.progress import PROGRESS_FILE
 
 # Kernels as forks of a launcher that has already imported the large libraries. Each is still a process of its own.
 

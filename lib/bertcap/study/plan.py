@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from bertcap.config.arms import Arm, admits_copies
+from bertcap.config.baselines import Baselines
 from bertcap.config.keys import DESCRIPTIVE, PATHS, keyed
 from bertcap.config.locations import PACKAGE, SHIPPED, find_notebook, slug
-from bertcap.config.models import NeighboursSize
+from bertcap.config.models import NeighboursSize, OwnSize
 from bertcap.config.schema import Study, resolve_claims
-from bertcap.config.settings import Augment, ImageFeatures, Settings
+from bertcap.config.settings import Augment, Evaluate, ImageFeatures, Settings
 from bertcap.data.files import SUFFIXES
 from bertcap.data.sources import (
     CLASSES,
@@ -29,6 +30,7 @@ from bertcap.study.stage import KINDS, Stage
 from bertcap.system.storage import RUN_SCORES, TRIAL_SCORES, TRUNK
 
 RUNS = {"init": "train.init", "trunk": "features.trunk"}  # the settings that name a finished run
+CODE = {"function": "augment.function", "loss": "train.loss", "architecture": "architecture"}  # those that name code
 FEATURE_FILES = ["*.npy", "*.npz", "*.tsv*", "*.tfrecord"]  # where the data folder itself is that of the features
 
 
@@ -89,6 +91,7 @@ class Plan:
         self.revisions: dict[str, str] = {}  # of Hugging Face models, by name; every stage reads this one
         self._known: dict[str, Stage] = {}
         self.prepared = {m: self._prepare(m, data) for m in study.parts if any(arm.modality == m for arm in arms)}
+        self.baselines = Baselines(Path(study.baselines)) if study.baselines else None
         self.trials = [
             Trial(tried, seed, self._train(_as_tried(tried), seed, trial=True))
             for seed in study.tune_seeds
@@ -146,7 +149,7 @@ class Plan:
             if isinstance(value, Settings):
                 stage.parameters[name] = value.model_dump(mode="json", exclude=DESCRIPTIVE)
                 stage.keyed[name] = keyed(value)
-                for key in PATHS if kind != "evaluate" else ():
+                for key in _paths_of(value):
                     if written := stage.parameters[name].get(key):
                         self._locate(stage, name, key, written)
         if "augmenters" in settings:
@@ -168,22 +171,21 @@ class Plan:
 
     def _locate(self, stage: Stage, parameter: str, key: str, written: str) -> None:
         """A local file is sought beside the study file, then in the current folder; copies also beside the data."""
-        name, colon, function = written.rpartition(":") if key == "function" else (written, "", "")
+        name, colon, function = written.rpartition(":") if key in CODE else (written, "", "")
         folders = [self.file.parent, Path()]
         if key in RUNS:
             folders.append(SHIPPED)
         if key == "file" and (data := stage.inputs["prepared"].places["data_folder"]):
             folders.append(Path(data))
-        if key == "function" and not (name.endswith(".py") and function.isidentifier()):
-            self.problems.append(f"augment.function should read FILE.py:NAME, not {written!r}")
+        if key in CODE and not (name.endswith(".py") and function.isidentifier()):
+            self.problems.append(f"{CODE[key]} should read FILE.py:NAME, not {written!r}")
         elif found := _found(name, folders):
             found = self._trained(stage, key, found) if key in RUNS else found
             stage.local.setdefault(parameter, {})[key] = f"{found}{colon}{function}"
-            (stage.scripts if key == "function" else stage.sources).append(found)
-        elif key in ("file", "function", *RUNS):
-            self.problems.append(
-                f"{stage.kind}.{key}: {name} is in none of {', '.join(dict.fromkeys(map(str, folders)))}"
-            )
+            (stage.scripts if key in CODE else stage.sources).append(found)
+        elif key in ("file", *CODE, *RUNS):
+            setting = (CODE | RUNS).get(key, "augment.file")
+            self.problems.append(f"{setting}: {name} is in none of {', '.join(dict.fromkeys(map(str, folders)))}")
 
     def _trained(self, stage: Stage, key: str, run: Path) -> Path:
         """The folder of the weights of a run that `stage` starts from."""
@@ -254,13 +256,20 @@ class Plan:
         if arm.augmenters and admits_copies(arm.size, arm.train):
             settings["augmenters"] = arm.augmenters
         number = "09" if isinstance(arm.size, NeighboursSize) else {"image": "03", "audio": "04"}[arm.modality]
-        return self._add("train", title, number, settings, inputs=inputs, places=self._cache)
+        places, scripts = self._cache, []
+        if arm.augment.method == "function" and arm.augment.fresh:  # training calls it again
+            places["function"], scripts = inputs["augmented"].located["settings"], [*inputs["augmented"].scripts]
+        return self._add("train", title, number, settings, inputs=inputs, places=places, scripts=scripts)
 
     def _evaluate(self, arm: Arm, seed: int) -> Stage:
         inputs = {"prepared": self.prepared[arm.modality], "trained": self._train(arm, seed)}
         settings = {"settings": self.study.parts[arm.modality].evaluate, "seed": seed}
         title = f"{arm.modality} {arm.name}, seed {seed}"
-        stage = self._add("evaluate", title, "05", settings, inputs=inputs, places=self._cache)
+        places, scripts = self._cache, []
+        if own := inputs["trained"].local.get("size", {}).get("architecture"):
+            places["code"] = own.rpartition(":")[0]
+            scripts.append(Path(places["code"]))
+        stage = self._add("evaluate", title, "05", settings, inputs=inputs, places=places, scripts=scripts)
         stage.claims = self.claims_beside(arm)
         return stage
 
@@ -269,8 +278,15 @@ class Plan:
         return [claim.model_dump(mode="json") for claim in self.claims[arm.modality].values()]
 
     @property
-    def _cache(self) -> dict[str, str]:
+    def _cache(self) -> dict[str, Any]:
         return {"cache": str(self.work / "cache")}
+
+
+def _paths_of(settings: Settings) -> tuple[str, ...]:
+    """Those of its keys that may name a local file."""
+    if isinstance(settings, OwnSize):  # the others are its own business
+        return "architecture", "checkpoint"
+    return () if isinstance(settings, Evaluate) else tuple(key for key in PATHS if key != "architecture")
 
 
 def _as_tried(arm: Arm) -> Arm:

@@ -7,7 +7,7 @@ from typing import Any
 
 from bertcap.augmentation.synonyms import read_thesaurus
 from bertcap.config.arms import check_same_sizes
-from bertcap.config.models import SIZES, BertSize
+from bertcap.config.models import BertSize, size_from
 from bertcap.errors import InputError, Unreachable, listing
 from bertcap.metrics.catalogue import METRICS, PRIMARY, SPICE, unavailable_metrics
 from bertcap.metrics.java import why_no_java
@@ -57,6 +57,8 @@ def check_scoring(plan: Plan, *, fetch: bool) -> list[str]:
 def check_seeds(plan: Plan) -> list[str]:
     """Notes on the claims that this study cannot decide, whatever its scores."""
     seeds = {(arm.modality, arm.name): set(arm.seeds) for arm in plan.arms}
+    for entry in plan.baselines.beside(plan.arms) if plan.baselines else []:
+        seeds[entry["modality"], entry["name"]] = set(entry["seeds"])
     few = [
         name
         for modality, claims in plan.claims.items()
@@ -172,7 +174,7 @@ def _check_files(stage: Stage, fetch: bool) -> list[str]:
         decoder_config(decoder.source, decoder.demanded)
     start = stage.local.get("settings", {}).get("init")
     if start and Path(start, "captioner.json").exists():
-        size = SIZES[given["size"]["architecture"]](**given["size"])
+        size = size_from(given["size"])
         check_same_sizes(read_json(Path(start, "captioner.json"), "captioner")["size"], size)
     if stage.kind != "prepare":
         return []

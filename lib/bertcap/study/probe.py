@@ -42,6 +42,7 @@ from bertcap.models.cnn10 import CNN10
 from bertcap.models.interface import Captioner
 from bertcap.system.devices import autocast, choose_device
 from bertcap.system.hub import local_folder, model_folder
+from bertcap.system.own_code import OwnCode
 from bertcap.training.batches import Batch, CaptionSet
 from bertcap.training.decoding import decode_tokens, gram_weights
 from bertcap.training.examples import Inputs, split_captions, with_lengths
@@ -323,7 +324,7 @@ def _untrained(size: Size, vocabulary: Vocabulary, sample: Sample, settings: Tra
     shape = replace(bert_shape(size), vocab_size=len(vocabulary)) if isinstance(size, BertSize) else None
     trunk = CNN10(sample.channels) if sample.channels else None
     length, width = settings.positions, sample.arrays[0].shape[1]
-    return new_captioner(size, len(vocabulary), width, max_length=length, trunk=trunk, shape=shape).to(choose_device())
+    return new_captioner(size, vocabulary.names, width, max_length=length, trunk=trunk, shape=shape).to(choose_device())
 
 
 def _tried(size: Size, settings: Train, sample: Sample, folder: Path) -> Rates:
@@ -350,7 +351,9 @@ def _tried(size: Size, settings: Train, sample: Sample, folder: Path) -> Rates:
         batches = (captions.batch(plan).to(run.device) for plan in plans if len(plan) == len(plans[0]))
         return typical_seconds(partial(update, batch) for batch in batches)
 
-    each = updating(partial(cross_entropy, model, smoothing=settings.label_smoothing), settings.batch_items)
+    own_loss = OwnCode(settings.loss) if settings.loss else None
+    learning = partial(cross_entropy, model, smoothing=settings.label_smoothing, instead=own_loss)
+    each = updating(learning, settings.batch_items)
     scst = 0.0
     if settings.scst_epochs:
         objective = partial(self_critical, model, reward=Reward(captions, settings), settings=settings)

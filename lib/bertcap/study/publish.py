@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from bertcap.config.arms import Arm
+from bertcap.config.baselines import inherited
 from bertcap.config.keys import without_paths
 from bertcap.config.locations import HOME, PACKAGE, example_places, examples_file, find_notebook
 from bertcap.config.schema import Claim
@@ -24,6 +25,7 @@ from bertcap.study.written import WRITTEN, publish_files, put
 from bertcap.system.formats import migrated
 from bertcap.system.storage import (
     RUN_SCORES,
+    TRIAL_SCORES,
     TRUNK,
     as_gzip,
     as_json,
@@ -33,10 +35,12 @@ from bertcap.system.storage import (
     write_json,
 )
 
+BASELINES = "baselines"  # the folder of the runs that were recorded by another study
+
 # Notebooks and scores made fit to share: without this machine's paths, and if need be without the data set.
 
 WITHHELD = "Left out, because this study's data may not be redistributed. The copy under work/ has this output."
-PLACE = r"^(?:data_folder|regions|vectors|prepared|augmented|trained|results|cache|output) = "
+PLACE = r"^(?:data_folder|regions|vectors|prepared|augmented|trained|code|results|cache|output) = "
 PATHS = re.compile(rf'({PLACE}|(?<=: )(?="(?:/|[A-Z]:\\)))("(?:[^"\\]|\\.)*")', re.M)  # places, and absolute settings
 
 
@@ -106,8 +110,29 @@ def describe(plan: Plan, name: str, overrides: list[str], done: Done, out: Path)
                 "extractions": len({record["stages"]["prepare"]["output"] for record in made.values()}),
                 "bf16_runs": sum(record["stages"]["train"].get("cpu_precision") == "bf16" for record in tested),
             }
-    arms = [_arm(plan, arm, done, out) for arm in plan.arms]
-    return without_paths({"name": name, "overrides": overrides, **_wording(plan), "parts": parts, "arms": arms})
+    arms = [*_baseline_arms(plan), *(_arm(plan, arm, done, out) for arm in plan.arms)]
+    study = {"name": name, "overrides": overrides, **_wording(plan), "parts": parts, "arms": arms}
+    baselines = {"baselines": plan.baselines.name} if plan.baselines else {}
+    return without_paths(study | baselines | {"file": inherited(plan.study)})
+
+
+def _baseline_arms(plan: Plan) -> list[dict[str, Any]]:
+    """The claims that their own study planned are none of this one's."""
+    entries = plan.baselines.beside(plan.arms) if plan.baselines else []
+    return [entry | {"folder": BASELINES, "planned": [], "partly_planned": []} for entry in entries]
+
+
+@cache
+def _baseline_files(plan: Plan) -> dict[str, bytes]:
+    """Copies of their runs and trials, so that these results still open when that study has moved or changed."""
+    if not plan.baselines:
+        return {}
+    names = []
+    for entry in _baseline_arms(plan):
+        candidates = entry["search"]["candidates"] if entry["search"] else []
+        names += [f"runs/{name}/{file}" for name in entry["runs"] for file in (RUN_SCORES, RECORD)]
+        names += [f"tuning/{name}/{TRIAL_SCORES}" for candidate in candidates for name in candidate["trials"]]
+    return {f"{BASELINES}/{name}": (plan.baselines.folder / name).read_bytes() for name in names}
 
 
 def _wording(plan: Plan) -> dict[str, Any]:
@@ -155,6 +180,7 @@ def restate(plan: Plan, out: Path) -> None:
     """Bring the recorded study's claims and wording up to the study file, where its runs are not at hand."""
     path = out / "study.json"
     study, labels = read_json(path, "study") | _wording(plan), {(a.modality, a.name): a.label for a in plan.arms}
+    study.setdefault("file", inherited(plan.study))  # study format 2 or earlier has none
     for modality, recorded in study["parts"].items():
         study["claims"].setdefault(modality, {})
         if part := plan.study.parts.get(modality):
@@ -200,7 +226,7 @@ def withhold_recorded(plan: Plan, out: Path) -> None:
 def publish_runs(plan: Plan, name: str, overrides: list[str], out: Path, waiting: Container[Stage] = ()) -> None:
     """Write study.json, runs/, tuning/ and notebooks/, for the runs that are not `waiting`."""
     done = {run: run.recorded or run_record(run, out) for run in plan.done(waiting)}
-    files: dict[str, bytes] = {}
+    files = dict(_baseline_files(plan))
     for run, record in done.items():
         run.files = run.files or _run_files(plan, run, out)
         files |= run.files | {run.scores.with_name(RECORD).as_posix(): as_json("record", record).encode()}
@@ -235,7 +261,7 @@ def report_stage(plan: Plan, out: Path) -> Stage:
         find_notebook("06", plan.file),
         plan.work,
         parameters={"name": out.name},
-        sources=[out / "study.json", out / "runs", out / "tuning", HOME / "params/published"],
+        sources=[out / "study.json", out / "runs", out / "tuning", out / BASELINES, HOME / "params/published"],
         places={"results": str(out)},
         facts={"examples": sorted(example_places(out))},
     )

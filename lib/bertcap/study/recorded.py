@@ -114,11 +114,14 @@ def keep_recorded(runs: Sequence[PlannedRun], out: Path, *, accept_code: bool) -
 
 WRITTEN = """
 README.md report.html report.ipynb scores.csv summary.txt study.json written.json tables figures predictions notebooks
+baselines
 """.split()
 
 
 def check_folder(plan: Plan, home: Path) -> None:
     """A study's folder must be its own."""
+    if plan.baselines and plan.baselines.folder.resolve().is_relative_to(home.resolve()):
+        raise InputError(f"the results would replace their baselines in {home}; rename your study file")
     for stage in plan.prepared.values():
         data = stage.places["data_folder"]
         if data and Path(data).resolve().is_relative_to(home.resolve()):

@@ -62,7 +62,7 @@ def _matcher(patterns: list[str]) -> Callable[[str], object]:
 
 
 def script_data(stage: Stage, names: Iterable[str]) -> dict[str, str | None]:
-    """Hashes of the files that the user's function reads, by their paths from its own folder."""
+    """Hashes of the files that the user's code reads, by their paths from its own folder."""
     paths = {name: stage.scripts[0].parent / name for name in names}
     return {name: file_digest(path)[:16] if path.is_file() else None for name, path in paths.items()}
 
@@ -97,7 +97,8 @@ def write_record(
 ) -> Record:
     """Describe the outputs in the stage's partial folder. `started` holds what it began from."""
     reads = stage.partial / READS
-    read = script_data(stage, json.loads(reads.read_text(encoding="utf-8"))) if reads.exists() else {}
+    opened = json.loads(reads.read_text(encoding="utf-8")) if reads.exists() else []
+    read = script_data(stage, (os.path.relpath(path, stage.scripts[0].parent) for path in opened))
     reads.unlink(missing_ok=True)
     names = [name for name in files_under(stage.partial) if name not in (RECORD, LOG, PROGRESS, STARTED)]
     record = {
@@ -177,7 +178,7 @@ def compare(
         return Stale("files", "its model has another revision", [])
     read = before.get("script_data")
     if read and script_data(stage, read) != read:
-        return Stale("files", "a file that its function reads has changed", [])
+        return Stale("files", "a file that its code reads has changed", [])
     every_file, stamp, updates = before.get("every_file", False), sources_stamp(stage), dict[str, Any]()
     if before["sources"]["stamp"] not in (stamp, every_file and sources_stamp(stage, every_file=True)):
         if quick:

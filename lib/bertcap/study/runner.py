@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from bertcap.config.locations import study_files
 from bertcap.config.reader import load_study
 from bertcap.data.files import RESULTS_MARK
+from bertcap.data.sources import BY_HAND, download_source
 from bertcap.errors import InputError
 from bertcap.study.code_hashes import forget_code
 from bertcap.study.console import Screen, duration
@@ -40,6 +41,7 @@ from bertcap.study.records import NOTEBOOK, earlier_revisions
 from bertcap.study.stage import KINDS, Stage
 from bertcap.study.survey import Request, check_stages, out_of_date, survey
 from bertcap.study.written import LEFT_OUT, put, update_front_page
+from bertcap.system.storage import TRUNK, read_json
 
 WAIT_SECONDS = 5  # for a run that is just ending
 
@@ -117,6 +119,25 @@ def run_everything(demo: Request, screen: Screen) -> None:
         screen.say(f"{demo.out} holds no recorded study. Their scores come with a clone of the repository.")
 
 
+def run_unpublished(plan: Plan, request: Request, screen: Screen) -> None:
+    """A plan's stages, whose results stay in its work folder."""
+    options = _options(request, plan)
+    check_stages(plan, plan.stages(), request, options, screen, fetch=False)
+    with _locked(request.home):
+        _run_stages(plan, request, options, screen)
+
+
+def download(plan: Plan, request: Request, screen: Screen) -> None:
+    for modality in plan.prepared:
+        for source, folder in plan.downloads(modality):
+            verb = "Would fetch" if request.dry_run else "Fetching"
+            screen.say(f"{verb} {source.gives} from {source.url} into {folder}")
+            if not request.dry_run:
+                download_source(source, folder)
+        if by_hand := BY_HAND.get(plan.study.parts[modality].data.layout):
+            screen.say(f"{by_hand} cannot be downloaded automatically; see docs/data.md.")
+
+
 def _begin(request: Request, screen: Screen) -> tuple[Plan, Options]:
     plan = make_plan(request)
     options = _options(request, plan)
@@ -124,8 +145,16 @@ def _begin(request: Request, screen: Screen) -> tuple[Plan, Options]:
     check_folder(plan, request.home)
     if options.forced != KINDS:
         plan.revisions |= earlier_revisions(plan.work, request.results if request.fill_in else None)
+    if plan.baselines:
+        _take_their_encoders(plan, plan.baselines.folder)
     _settle(plan, request, options, dry=request.only != "report" or request.dry_run)
     return plan, options
+
+
+def _take_their_encoders(plan: Plan, recorded: Path) -> None:
+    plan.revisions |= earlier_revisions(plan.work, recorded)
+    if "audio" in plan.prepared and (recorded / TRUNK).exists():
+        plan.prepared["audio"].given = [recorded / TRUNK]
 
 
 def _options(request: Request, plan: Plan) -> Options:
@@ -143,6 +172,9 @@ def _introduce(plan: Plan, request: Request, options: Options, screen: Screen) -
     sizes = {"arm": len(plan.arms), "tuning run": len({trial.name for trial in plan.trials}), "run": len(plan.runs)}
     counts = [f"{count} {noun}" if count == 1 else f"{count} {noun}s" for noun, count in sizes.items() if count]
     screen.say(f"Study {request.file.stem}: {', '.join(counts)}, {where}", "bold")
+    if plan.baselines:
+        names = ", ".join(entry["name"] for entry in plan.baselines.beside(plan.arms))
+        screen.say(f"  Its baselines are recorded in {plan.baselines.folder}, and are not trained: {names}.")
     if not request.scheduler and cpu_precision(plan.study.cpu_precision) != plan.study.cpu_precision:
         screen.say("  Note: this processor has no bf16 instructions, so it computes in fp32.", "yellow")
     if request.only == "tune" and not plan.trials:
@@ -188,6 +220,14 @@ def _run_stages(plan: Plan, request: Request, options: Options, screen: Screen) 
         _run(list(todo), kept, options, screen, publish)
         ran.update(todo)
 
+    if plan.baselines:  # other data is refused before anything is trained on it
+        prepared = list(plan.prepared.values())
+        todo, kept = check_stages(plan, prepared, request, options, Screen(quiet=True), fetch=True)
+        _run(list(todo), kept, options, screen)
+        ran.update(todo)
+        for modality, stage in plan.prepared.items():
+            features = read_json(stage.folder / "features.json", "features")["about"]
+            plan.baselines.check_data(modality, read_json(stage.folder / "audit.json", "audit"), features)
     if plan.stages(runs=plan.trials):
         run(plan.trials, _searching(request, options))
         _settle(plan, request, replace(options, forced=()), dry=False)

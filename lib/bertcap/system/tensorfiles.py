@@ -18,7 +18,11 @@ Tensors = dict[str, Tensor]
 
 
 def save_tensors(path: Path, groups: dict[str, Tensors], notes: dict[str, Any] | None = None) -> None:
-    flat = {f"{group}/{name}": x.detach().cpu().contiguous() for group, xs in groups.items() for name, x in xs.items()}
+    flat = {  # copies, since safetensors refuses weights that are tied
+        f"{group}/{name}": x.detach().to("cpu", copy=True).contiguous()
+        for group, xs in groups.items()
+        for name, x in xs.items()
+    }
     with replacing(path) as temporary:
         temporary.touch()
         mode = temporary.stat().st_mode  # as the umask has it; safetensors would let only the owner read the file

@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from bertcap.augmentation.fresh import FreshCopies
+from bertcap.augmentation.fresh import Fresh, FunctionCopies
 from bertcap.config.settings import Train
 from bertcap.models.interface import Slots, Special
 from bertcap.training.examples import Inputs
@@ -67,7 +67,7 @@ class CaptionSet:
         vocabulary: Vocabulary,
         inputs: Inputs,
         settings: Train,
-        fresh: FreshCopies | None = None,
+        fresh: Fresh | None = None,
     ) -> None:
         self.table, self.inputs, self.vocabulary, self.special = table, inputs, vocabulary, vocabulary.special
         self.fresh, self.max_words, self.copies_add_updates = fresh, settings.words, settings.copies_add_updates
@@ -91,6 +91,8 @@ class CaptionSet:
         size = min(settings.captions_per_item, max(map(len, by_item.values())))
         groups = [(n, rows[k : k + size]) for n, rows in enumerate(by_item.values()) for k in range(0, len(rows), size)]
         self.groups = np.array([[item, *rows, *[-1] * (size - len(rows))] for item, rows in groups])
+        self.by_function = isinstance(fresh, FunctionCopies)
+        self.per_draw = math.ceil(len(groups) / settings.batch_items) if self.by_function else 1  # updates
 
     def _encode(self, text: str, row: np.ndarray) -> None:
         ids = [*self.vocabulary.encode(text)[: self.max_words], self.special.end]
@@ -137,7 +139,7 @@ class CaptionSet:
         if self.fresh:
             for item, k in np.argwhere(self.redrawn[rows]).tolist():
                 source, original = self.origins[rows[item, k]]
-                self._encode(self.fresh(source, original, showing), tokens[item, k])
+                self._encode(self.fresh(source, original, showing // self.per_draw), tokens[item, k])
         return Batch(plan[:, 0], features, mask, Captions.of(torch.from_numpy(tokens).long(), self.special))
 
     def batches(self, plans: Sequence[np.ndarray], device: torch.device, updates: int = 0) -> Iterable[Batch]:
@@ -149,7 +151,9 @@ class CaptionSet:
             return self.batch(plans[number], updates + number).to(device)
 
         numbers = range(len(plans))
-        return map(make, numbers) if device.type == "cpu" else prefetched(make, numbers)
+        if device.type == "cpu" or self.by_function:  # a function seeds the generators that dropout draws from
+            return map(make, numbers)
+        return prefetched(make, numbers)
 
 
 def _cut(groups: np.ndarray, size: int) -> list[np.ndarray]:

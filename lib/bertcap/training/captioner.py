@@ -36,14 +36,24 @@ from bertcap.training.vocabulary import stored_vocabulary
 PathLike = str | os.PathLike[str]
 
 
-def load_captioner(run_folder: PathLike, *, phase: str | None = None, device: str = "auto") -> "RunCaptioner":
+def load_captioner(
+    run_folder: PathLike, *, phase: str | None = None, device: str = "auto", code: PathLike | None = None
+) -> "RunCaptioner":
     """Load a run, such as `results/demo/runs/image-none-seed0`, or `flickr8k-photos` or `esc10-sounds`, which ship.
 
-    `phase="xe"` gives the model as it was before self-critical training.
+    `phase="xe"` gives the model as it was before self-critical training. A run of your own model needs the file that
+    defines it as `code`, so that a folder from someone else can never run a file by itself.
     """
     folder = stage_folder(Path(run_folder), "train")
     described = read_json(folder / "captioner.json", "captioner")
-    kind = NeighboursCaptioner if described["size"]["architecture"] == "neighbours" else TrainedCaptioner
+    file, _, name = described["size"]["architecture"].rpartition(":")
+    if file and not code:
+        raise InputError(f"this run's model is the class {name} of {Path(file).name}; give that file as `code`")
+    if code and not file:
+        raise InputError("`code` is for a run of your own model, and this run's model is built in")
+    if code:
+        described["size"]["architecture"] = f"{code}:{name}"
+    kind = NeighboursCaptioner if name == "neighbours" else TrainedCaptioner
     return kind(folder, described, phase, device)
 
 
@@ -140,6 +150,8 @@ class RunCaptioner:
 
     def caption_features(self, items: Sequence[np.ndarray]) -> list[str]:
         """One caption for each (rows, width) array, as the encoder made it: standardising is done here."""
+        for features in items:
+            self._rows(features)  # which refuses another shape
         return self.draw(items, self._draws(items))[0]
 
     def _draws(self, items: Sequence[np.ndarray]) -> Draws:
@@ -174,7 +186,7 @@ class TrainedCaptioner(RunCaptioner):
         with torch.random.fork_rng(devices=[]):
             model = new_captioner(
                 size_from(described["size"]),
-                described["vocab_size"],
+                self.vocabulary.names,
                 described["feature_size"],
                 max_length=self.settings.positions,
                 trunk=CNN10(self.features["settings"]["channels"]) if fine_tuned else None,

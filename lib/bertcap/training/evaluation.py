@@ -31,10 +31,12 @@ OTHER = "other decoding"  # among the phases: the final model, by the decoding t
 class FinishedRun:
     """Each phase's chosen model, at the beam width that was chosen with it. `seed` is the run's own if it is None."""
 
-    def __init__(self, folder: Path, corpus: pd.DataFrame, store: FeatureStore, seed: int | None = None) -> None:
+    def __init__(
+        self, folder: Path, corpus: pd.DataFrame, store: FeatureStore, seed: int | None = None, code: str | None = None
+    ) -> None:
         self.described = read_json(folder / "captioner.json", "captioner")
         self.corpus, self.training = corpus, read_json(folder / "training.json", "training")
-        self.captioners = {phase: load_captioner(folder, phase=phase) for phase in self.training["chosen"]}
+        self.captioners = {phase: load_captioner(folder, phase=phase, code=code) for phase in self.training["chosen"]}
         self.phase, self.final = list(self.captioners.items())[-1]
         self.settings = self.final.settings
         self.inputs = Inputs(store, corpus, self.settings, (self.final.seed or 0) if seed is None else seed)

@@ -10,11 +10,13 @@ from torch import Tensor
 
 from bertcap.config.settings import Train
 from bertcap.data.corpus import captions_by_item
+from bertcap.errors import InputError
 from bertcap.metrics.ngrams import Cider, References
 from bertcap.metrics.tokenizer import tokenize
 from bertcap.models.interface import Captioner
 from bertcap.models.search import beam_search, sample
 from bertcap.system.cpu_kernels import linear, linear_gradients
+from bertcap.system.own_code import OwnCode
 from bertcap.training.batches import IGNORED, Batch, Captions, CaptionSet, sent
 from bertcap.training.examples import human_captions
 
@@ -88,17 +90,37 @@ END = "<END>"  # no caption tokenises to this
 
 
 def cross_entropy(
-    model: Captioner, batch: Batch, smoothing: float = 0.0, sampling: float = 0.0
+    model: Captioner, batch: Batch, smoothing: float = 0.0, sampling: float = 0.0, instead: OwnCode | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The mean loss, and for the curves (summed negative log-likelihood, number of tokens)."""
-    captions = batch.captions
-    outputs = model.outputs(model.encode(batch.features, batch.mask), captions.tokens, captions.slots, sampling)
-    if smoothing:
-        loss, surprise = map(torch.sum, token_losses(linear(outputs, *model.word_layer), captions.targets, smoothing))
-    else:
-        loss = surprise = total_surprise(outputs, *model.word_layer, captions.targets)
+    """The mean loss, and for the curves (summed negative log-likelihood, number of tokens).
+
+    With the user's own loss `instead`, the curves still show the likelihood, so that they compare between arms.
+    """
+    captions, memory = batch.captions, model.encode(batch.features, batch.mask)
     count = (captions.targets != IGNORED).sum()
-    return loss / count, torch.stack([surprise.detach(), count])
+    if smoothing or instead or not model.has_word_layer:
+        logits = model.read(memory, captions.tokens, captions.slots, sampling)
+        total, surprise = map(torch.sum, token_losses(logits, captions.targets, smoothing))
+        loss = _own_loss(instead, logits, captions) if instead else total / count
+    else:
+        outputs = model.outputs(memory, captions.tokens, captions.slots, sampling)
+        surprise = total_surprise(outputs, *model.word_layer, captions.targets)
+        loss = surprise / count
+    return loss, torch.stack([surprise.detach(), count])
+
+
+def _own_loss(function: OwnCode, logits: Tensor, captions: Captions) -> Tensor:
+    """It sees no padding: a row for each token that is to be predicted, caption after caption."""
+    items, each, length = captions.tokens.shape
+    numbers = torch.arange(items * each, device=logits.device).view(items, each, 1).expand(-1, -1, length)
+    real = (captions.targets != IGNORED).nonzero()[:, 0]
+    with torch.autocast(logits.device.type, enabled=False):
+        loss = function(
+            logits.index_select(0, real).float(), captions.targets[real], captions=captions.slots.pack(numbers)[real]
+        )
+    if not isinstance(loss, Tensor) or loss.dim() or not loss.requires_grad:
+        raise InputError(f"{function.name} must return a single number, as a tensor that depends on the logits")
+    return loss
 
 
 class Reward:

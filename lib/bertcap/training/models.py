@@ -1,6 +1,7 @@
 """A run's model: made new or from another run's weights, and described on disk so that it loads without its study."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from torch import nn
 
 from bertcap.config.arms import check_same_features
 from bertcap.config.keys import keyed, without_paths
-from bertcap.config.models import MODELS, BertSize, NeighboursSize, Size, size_from
+from bertcap.config.models import MODELS, BertSize, NeighboursSize, OwnSize, Size, size_from
 from bertcap.config.settings import AudioFeatures, Train
 from bertcap.data.store import SCALE, FeatureStore
 from bertcap.data.subsets import Subset, save_seen, seen_hashes
@@ -20,6 +21,7 @@ from bertcap.features.sounds import cnn10_role, load_trunk
 from bertcap.models.bert_decoder import BertCaptioner, BertShape, bert_shape, is_loaded, keep_offset, load_pretrained
 from bertcap.models.cnn10 import CNN10
 from bertcap.models.interface import Captioner
+from bertcap.models.own import OwnCaptioner
 from bertcap.system.devices import choose_device
 from bertcap.system.storage import TRUNK, digest, read_json, write_json
 from bertcap.system.tensorfiles import load_tensors
@@ -43,26 +45,26 @@ def build_model(name: str, *, vocab_size: int | None = None, feature_size: int =
     if isinstance(size, NeighboursSize):
         raise InputError("neighbours has no weights to build; name it as an arm's model in a study")
     if isinstance(size, BertSize):
-        model = new_captioner(size, 0, feature_size)
+        model = new_captioner(size, (), feature_size)
         own = bert_shape(size).vocab_size
         if vocab_size not in (None, own):
             raise InputError(f"{name} has its own vocabulary of {own:,}; leave vocab_size out")
         return model
     if not vocab_size or vocab_size < 1 or feature_size < 1:
         raise InputError(f"{name} needs a positive vocab_size and feature_size")
-    return new_captioner(size, vocab_size, feature_size)
+    return new_captioner(size, range(vocab_size), feature_size)
 
 
 def new_captioner(
     size: Size,
-    vocab_size: int,
+    names: Sequence[Any],
     feature_size: int,
     *,
     max_length: int = 54,
     trunk: CNN10 | None = None,
     shape: BertShape | None = None,
 ) -> Captioner:
-    """With `shape`, a BERT decoder is built bare, to receive trained weights; its checkpoint is not needed."""
+    """`names` are those of its tokens. With `shape`, a BERT decoder is built bare, to receive trained weights."""
     model: Captioner
     if isinstance(size, BertSize):
         model = bert = BertCaptioner(shape or bert_shape(size), feature_size, trunk)
@@ -70,8 +72,10 @@ def new_captioner(
             load_pretrained(bert.decoder, size.checkpoint, size.pretrained)
             if size.keep_offset and size.pretrained != "embeddings":
                 keep_offset(bert.decoder)
+    elif isinstance(size, OwnSize):
+        model = OwnCaptioner(size, names, feature_size)
     else:
-        model = size.build(vocab_size, feature_size, max_length)
+        model = size.build(len(names), feature_size, max_length)
     model.origin = digest(without_paths(keyed(size)))
     return model
 
@@ -122,7 +126,7 @@ def model_for(size: Size, vocabulary: Vocabulary, store: FeatureStore, settings:
     if cnn10_role(store.about) == "fine-tuned":
         trunk = load_trunk(store.folder, AudioFeatures(**store.about["settings"]))
     torch.manual_seed(seed)
-    model = new_captioner(size, len(vocabulary), store.width, max_length=settings.positions, trunk=trunk)
+    model = new_captioner(size, vocabulary.names, store.width, max_length=settings.positions, trunk=trunk)
     if isinstance(model, BertCaptioner) and isinstance(vocabulary, Pieces) and vocabulary.kept:
         model.decoder.keep_words(vocabulary.kept)
     if settings.init:

@@ -53,7 +53,8 @@ def updates_before(settings: Train, validation: int) -> int:
 def move_average(average: nn.Module, model: nn.Module, update: int) -> None:
     """Its n-th step goes 5 / (n + 4) of the way to the weights, so it follows about the last sixth of the run."""
     share = 5 / (math.ceil(update / AVERAGE_EVERY) + 4)
-    for mean, value in zip(average.state_dict().values(), model.state_dict().values(), strict=True):
+    means, values = ([*module.parameters(), *module.buffers()] for module in (average, model))  # a tied weight once
+    for mean, value in zip(means, values, strict=True):
         if mean.is_floating_point():
             mean.lerp_(value, share)
         else:

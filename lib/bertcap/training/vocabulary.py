@@ -14,11 +14,12 @@ from tokenizers.implementations import BertWordPieceTokenizer, ByteLevelBPEToken
 
 from bertcap.augmentation.offered import offered_words
 from bertcap.config.arms import admits_copies, check_same_sizes
-from bertcap.config.models import BertSize, Size
+from bertcap.config.models import BertSize, OwnSize, Size
 from bertcap.config.settings import Augment, Train
 from bertcap.errors import InputError
 from bertcap.metrics.tokenizer import BRACKETS, PLAIN_MARKS, tokenize
 from bertcap.models.interface import Special
+from bertcap.models.own import own_tokenizer
 from bertcap.system.hub import model_folder
 from bertcap.system.storage import read_json
 
@@ -70,7 +71,7 @@ class Words:
 
 
 class Pieces:
-    """A BERT or RoBERTa tokenizer. Its own start and separator tokens open and close a caption.
+    """A pre-trained model's tokenizer. Its own start and separator tokens open and close a caption.
 
     With `kept`, token n is the tokenizer's `kept[n]`, and every other piece is unknown.
     """
@@ -82,8 +83,7 @@ class Pieces:
         tokenizer.no_padding()
         tokenizer.no_truncation()
         tokenizer.encode_special_tokens = True  # "[SEP]" in a caption is text
-        bert = tokenizer.token_to_id("[CLS]") is not None
-        names = ["[CLS]", "[SEP]", "[PAD]", "[UNK]", "[MASK]"] if bert else ["<s>", "</s>", "<pad>", "<unk>", "<mask>"]
+        names = _special_names(tokenizer)
         ids = [token for token in map(tokenizer.token_to_id, names) if token is not None]
         if len(ids) < len(names):
             raise InputError(f"a decoder's tokenizer needs the tokens {', '.join(names)}")
@@ -101,11 +101,18 @@ class Pieces:
             return cls(Tokenizer.from_str(pairs.to_str()))
         raise InputError(f"{folder} holds no tokenizer.json, vocab.txt or merges.txt")
 
+    @classmethod
+    def borrowed(cls, theirs: Any) -> "Pieces":
+        """From any of Hugging Face's tokenizers. The special tokens that it lacks are added after its own."""
+        tokenizer = Tokenizer.from_str(theirs.backend_tokenizer.to_str())
+        tokenizer.add_special_tokens(_special_names(tokenizer))
+        return cls(tokenizer)
+
     def trimmed(self, captions: Iterable[str], min_count: int = 1, words: Iterable[str] = ()) -> "Pieces":
         """The special tokens, the pieces that `captions` use so often, and those that spell `words`."""
-        counts = Counter(token for ids in self._encoded(captions) for token in ids)
+        counts = Counter(token for text in captions for token in self.encode(text))
         used = {token for token, count in counts.items() if count >= min_count}
-        used.update(*self._encoded(f"a {word}" for word in words))  # RoBERTa spells a first word otherwise
+        used.update(*(self.encode(f"a {word}") for word in words))  # RoBERTa spells a first word otherwise
         return Pieces(
             self.tokenizer, sorted(map(self._theirs, used | {self.unknown, self.special.end, *self.special.banned}))
         )
@@ -121,15 +128,9 @@ class Pieces:
         return self.kept[token] if self.kept else token
 
     def encode(self, text: str) -> list[int]:
-        return self._encoded([text])[0]
-
-    def _encoded(self, texts: Iterable[str]) -> list[list[int]]:
         """Lower case and without punctuation, as the authors clean it; apostrophes and hyphens stay."""
-        clean = (re.sub(r'[(),.!?;:|*"]', " ", text.lower().translate(PLAIN_MARKS)).split() for text in texts)
-        spelt = self._spelt
-        return [
-            [token for n, word in enumerate(words) for token in spelt(f" {word}" if n else word)] for words in clean
-        ]
+        words = re.sub(r'[(),.!?;:|*"]', " ", text.lower().translate(PLAIN_MARKS)).split()
+        return [token for n, word in enumerate(words) for token in self._spelt(f" {word}" if n else word)]
 
     def _spell(self, word: str) -> list[int]:
         return [self.ours.get(n, self.unknown) for n in self.tokenizer.encode(word, add_special_tokens=False).ids]
@@ -148,6 +149,13 @@ class Pieces:
 
     def stored(self) -> dict[str, Any]:
         return {"tokenizer": json.loads(self.tokenizer.to_str()), "kept": self.kept}
+
+
+def _special_names(tokenizer: Tokenizer) -> list[str]:
+    """Of the start, end, padding, unknown and mask tokens."""
+    if tokenizer.token_to_id("[CLS]") is None:
+        return ["<s>", "</s>", "<pad>", "<unk>", "<mask>"]
+    return ["[CLS]", "[SEP]", "[PAD]", "[UNK]", "[MASK]"]
 
 
 def rejoin(text: str) -> str:
@@ -189,8 +197,7 @@ def new_vocabulary(size: Size, captions: Iterable[str], settings: Train, offered
         described = read_json(Path(settings.init, "captioner.json"), "captioner")
         check_same_sizes(described["size"], size)
         start = stored_vocabulary(described["vocabulary"])
-    if isinstance(size, BertSize):
-        pieces = Pieces.from_folder(model_folder(size.source, weights=False, reads="text"))
+    if pieces := _all_pieces(size):
         if not settings.trim_pieces:
             return pieces
         own = pieces.trimmed(captions, settings.min_count if settings.vocabulary == "shared" else 1, offered)
@@ -198,6 +205,15 @@ def new_vocabulary(size: Size, captions: Iterable[str], settings: Train, offered
     known = start.tokens[4:] if isinstance(start, Words) else []
     new = [token for word in offered for token in tokenize(word)]
     return Words(list(dict.fromkeys([*known, *Words.counted(captions, settings.min_count).tokens[4:], *new])))
+
+
+def _all_pieces(size: Size) -> Pieces | None:
+    """None for a model that writes whole words."""
+    if isinstance(size, BertSize):
+        return Pieces.from_folder(model_folder(size.source, weights=False, reads="text"))
+    if isinstance(size, OwnSize) and (tokenizer := own_tokenizer(size)):
+        return Pieces.borrowed(tokenizer)
+    return None
 
 
 def unknown_share(table: pd.DataFrame, vocabulary: Vocabulary) -> float | None:

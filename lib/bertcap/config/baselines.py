@@ -1,0 +1,150 @@
+"""`baselines:` sets a user's arms among those of a recorded study, with that study's data, settings and search."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bertcap.config.arms import Arm, resolve_arms
+from bertcap.config.keys import keyed, without_paths
+from bertcap.config.locations import HOME
+from bertcap.config.models import size_from
+from bertcap.config.schema import Study, resolve_claims, validated
+from bertcap.config.settings import Augment, Train
+from bertcap.errors import InputError, listing
+from bertcap.system.storage import read_json
+
+Values = dict[str, Any]
+NOT_INHERITED = {"title", "note", "arms", "teaching", "baselines"}
+ADDED_TO = ("arms", "models")  # of a section. Its claims are replaced, and the rest is fixed
+
+
+def inherited(study: Study) -> Values:
+    """What study.json keeps of a study's file, for the studies that build on it."""
+    values = study.model_dump(mode="json", exclude_unset=True, exclude=NOT_INHERITED)
+    for modality in study.parts:
+        values[modality].pop("claims", None)
+    return without_paths(values)
+
+
+def find_baselines(written: object, study_file: Path) -> Path:
+    """The folder is sought beside the study file, in the current folder, and then in the clone."""
+    places = [place / Path(str(written)).expanduser() for place in (study_file.parent, Path(), HOME)]
+    for place in places:
+        if (place / "study.json").is_file():
+            return place
+    raise InputError(
+        f"baselines: {written} is not a study's results folder. Our recorded ones are under results/ in a clone of "
+        "the repository; give the path to one, or to a study that you have run"
+    )
+
+
+class Baselines:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.recorded = folder, read_json(folder / "study.json", "study")
+        self.name, self.values = self.recorded["name"], self.recorded.get("file", {})
+        if not self.values:
+            raise InputError(f"baselines: {folder} does not hold its settings; run its study once with --only report")
+        if self.recorded.get("baselines"):
+            raise InputError(f"baselines: {folder} has baselines itself; add your arm to that study's file instead")
+
+    def merged(self, own: Values) -> Values:
+        """The user's file on top of the recorded one. A section that it does not name is left out."""
+        if absent := own.keys() & {"image", "audio"} - self.values.keys():
+            raise InputError(f"{min(absent)}: {self.name} has no such section")
+        sections = {m: self._section(m, own[m]) for m in ("image", "audio") if isinstance(own.get(m), dict)}
+        shared = {key: value for key, value in self.values.items() if key not in ("image", "audio")}
+        return shared | own | sections | {"baselines": str(self.folder)}
+
+    def _section(self, modality: str, own: Values) -> Values:
+        theirs = self.values[modality]
+        fixed = {key: value for key, value in own.items() if key not in (*ADDED_TO, "claims")}
+        if other := differences(fixed, theirs, modality):
+            raise InputError(
+                f"{other[0]}. Recorded runs are baselines only with their own data and settings; "
+                "put what your arm does differently under that arm"
+            )
+        section = own | theirs
+        for key in ADDED_TO:
+            added = own.get(key) or {}
+            if not isinstance(added, dict):
+                raise InputError(f"{modality}.{key}: should be a section of `key: value` lines")
+            if taken := added.keys() & theirs.get(key, {}).keys():
+                raise InputError(f"{modality}.{key}: {self.name} has {listing(sorted(taken))}; give yours another name")
+            section[key] = theirs.get(key, {}) | added
+        return section
+
+    def own_arms(self, study: Study, arms: list[Arm]) -> list[Arm]:
+        """Of the merged study's `arms`, the user's. They get the recorded vocabulary, whatever words they bring."""
+        theirs = validated(Study, self.values)
+        if unrun := study.parts.keys() - self.recorded["parts"].keys():
+            raise InputError(f"{min(unrun)}: {self.name} has no runs of this section")
+        if study.tune_seeds != theirs.tune_seeds:
+            raise InputError(f"tune_seeds: your arm has the search of {self.name}, on {listing(theirs.tune_seeds)}")
+        then = resolve_arms(theirs)
+        augmenters = {arm.modality: arm.augmenters for arm in then}
+        own = [arm for arm in arms if arm.base not in theirs.parts[arm.modality].arms]
+        if not own:
+            raise InputError(f"there is no arm to set beside those of {self.name}; add one under arms")
+        for entry in self.beside(own):
+            self._check_settings(entry, then)
+        self._check_claims(study, own)
+        return [replace(arm, augmenters=augmenters[arm.modality]) for arm in own]
+
+    def beside(self, own: list[Arm]) -> list[Values]:
+        """The entries of study.json for the recorded arms, at the points of the sweep where the `own` ones run."""
+        points = [(arm.modality, arm.point) for arm in own]
+        return [entry for entry in self.recorded["arms"] if (entry["modality"], entry["point"]) in points]
+
+    def _check_settings(self, entry: Values, then: list[Arm]) -> None:
+        """A default that has changed since would reach the user's arm alone."""
+        ran = _counted(size_from(entry["size"]), Augment(**entry["augment"]), Train(**entry["train"]))
+        arm = next((arm for arm in then if (arm.modality, arm.name) == (entry["modality"], entry["name"])), None)
+        now = [_counted(one.size, one.augment, one.train) for one in arm.candidates or [arm]] if arm else [{}]
+        if ran not in now:
+            nearest = min(([*differences(one, ran, ""), *differences(ran, one, "")] for one in now), key=len)
+            raise InputError(
+                f"baselines: the arm {entry['name']} of {self.name} would not have its recorded settings today, so "
+                f"that study must be run again ({nearest[0].partition(' ')[0]} differs)"
+            )
+
+    def _check_claims(self, study: Study, own: list[Arm]) -> None:
+        """Nobody should train for an hour towards a claim that can get no verdict."""
+        mine = {(arm.modality, arm.name) for arm in own}
+        short = {(e["modality"], e["name"]) for e in self.beside(own) if len(e["runs"]) < len(e["seeds"])}
+        for modality, claims in resolve_claims(study).items():
+            for name, claim in claims.items():
+                named = {(modality, arm) for arm in claim.arm + claim.over}
+                if named & mine and named & short:
+                    lacking = listing(sorted(arm for _, arm in named & short))
+                    raise InputError(f"{modality}.claims.{name}: {self.name} lacks runs of {lacking}")
+
+    def check_data(self, modality: str, audit: Values, features: Values | None = None) -> None:
+        """`audit` is as in audit.json, or has only some of its keys. `features` is a feature store's `about`."""
+        part = self.recorded["parts"][modality]
+        other = differences(_sizes(audit), _sizes(part["audit"]), "")
+        if features and features["source"] != part["features"]["source"]:
+            other.append(f"the features are from {features['source']} here, not {part['features']['source']}")
+        if not other and audit.get("hash", part["audit"]["hash"]) != part["audit"]["hash"]:
+            other.append("it has as many items and captions, but their ids, their words or their files differ")
+        if other:
+            raise InputError(f"this is not the {modality} data of {self.name}: {'; '.join(other)}")
+
+
+def _sizes(audit: Values) -> Values:
+    items = {f"the number of {split} items": counts["found"] for split, counts in audit["counts"].items()}
+    return items | {f"the number of {split} captions": count for split, count in audit["captions"].items()}
+
+
+def _counted(*settings: Any) -> Values:
+    return without_paths(dict(zip(("model", "augment", "train"), map(keyed, settings), strict=True)))
+
+
+def differences(ours: Any, theirs: Any, key: str) -> list[str]:
+    """A sentence for each value that `ours` gives, and that `theirs` does not have."""
+    if isinstance(ours, dict) and isinstance(theirs or {}, dict):
+        inner = (
+            differences(value, (theirs or {}).get(name), f"{key}.{name}".lstrip(".")) for name, value in ours.items()
+        )
+        return [sentence for own in inner for sentence in own]
+    recorded = "is not given" if theirs is None else f"is {theirs}"
+    return [] if ours == theirs else [f"{key} is {ours} here, and {recorded} in the recorded study"]
