@@ -47,13 +47,19 @@ def test_bleu_is_tested_as_sacrebleu_tests_it(systems):
     assert not found.seeds_counted
 
 
-def test_the_bootstrap_agrees_with_the_jackknife_that_serves_several_seeds(systems):
+def test_the_bootstraps_interval_is_the_jackknifes(systems):
     a, b, references = systems
-    single = compare(a, b, references, metric="BLEU-2")
-    seeds = ([side | {0: "dog " * length} for length in range(5, 10)] for side in (a, b))  # which hardly differ
-    several = compare(*seeds, references, metric="BLEU-2")
-    assert several.seeds_counted
-    assert several.interval == pytest.approx(single.interval, abs=0.6)
+    shares = score(a, references).shares["BLEU-2"] - score(b, references).shares["BLEU-2"]
+    jackknife = shares.mean() - 1.96 * shares.sem(), shares.mean() + 1.96 * shares.sem()
+    assert compare(a, b, references, metric="BLEU-2").interval == pytest.approx(jackknife, abs=0.5)
+
+
+def test_several_seeds_are_compared_in_their_mean_bleu(systems):
+    a, b, references = systems
+    other = a | dict.fromkeys(range(20), "a dog")
+    ours, others, theirs = (score(side, references).corpus["BLEU-4"] for side in (a, other, b))
+    found = compare([a, other], b, references, metric="BLEU-4")
+    assert (found.mean, found.fixed) == (pytest.approx((ours + others) / 2 - theirs), (False, True))
 
 
 def test_equal_outputs_do_not_differ_in_bleu(systems):

@@ -12,12 +12,21 @@ import pandas as pd
 
 from bertcap.analysis.claims import Finding, View, compare, judge, on_validation, withdrawn
 from bertcap.analysis.planning import outlooks
-from bertcap.analysis.results import Results, amounts, colours, labels, method_of, model_label, starts_at_random
+from bertcap.analysis.results import (
+    Results,
+    amounts,
+    colours,
+    labels,
+    method_of,
+    model_label,
+    scores_hash,
+    starts_at_random,
+)
 from bertcap.config.arms import Arm, final_phase
 from bertcap.config.models import BertSize, NeighboursSize
 from bertcap.config.schema import at_point
 from bertcap.config.settings import SPLITS, AudioFeatures, ImageFeatures
-from bertcap.metrics.catalogue import METRICS, PRIMARY
+from bertcap.metrics.catalogue import METRICS, OF_THE_PAPERS, PRIMARY
 from bertcap.metrics.scores import STYLE_MEASURES
 
 RUN = ["study", "modality", "arm", "model", "seed"]
@@ -118,6 +127,14 @@ class StudyTables:
         """A row for each run: its final model's test scores."""
         finals = self.phases.drop_duplicates(RUN, keep="last").reset_index(drop=True)
         return finals[[name for name in finals if name in RUN or name in METRICS]]
+
+    @cached_property
+    def paper_metrics(self) -> pd.DataFrame:
+        """A row for each run whose recorded captions were scored again later, in all the papers' metrics."""
+        later = self.results.paper_metrics
+        found = ((_named(arm, seed), later.get(scores_hash(run))) for arm, seed, run in self._runs() if later)
+        rows = [named | scores["corpus"] for named, scores in found if scores]
+        return pd.DataFrame(rows, columns=["modality", "arm", "seed", *OF_THE_PAPERS])
 
     @cached_property
     def curves(self) -> pd.DataFrame:

@@ -5,11 +5,11 @@ from itertools import cycle
 from pathlib import Path, PurePath
 from typing import Any
 
-from bertcap.config.arms import Arm
+from bertcap.config.arms import Arm, final_phase
 from bertcap.config.models import MODELS, BertSize, NeighboursSize, OwnSize, size_from
 from bertcap.config.schema import Claim
 from bertcap.config.settings import Augment, Train
-from bertcap.system.storage import RUN_SCORES, TRIAL_SCORES, read_json
+from bertcap.system.storage import RUN_SCORES, TRIAL_SCORES, digest, read_json
 
 DATA_NAMES = {
     "scenes": "generated scenes",
@@ -22,6 +22,12 @@ DATA_NAMES = {
     "musiccaps": "MusicCaps",
     "clotho": "Clotho",
 }
+PAPER_METRICS = "paper_metrics.json"  # what scripts/paper_metrics.py adds to a study
+
+
+def scores_hash(run: dict[str, Any]) -> str:
+    """Names a run by what it scored, so that nothing that was worked out from it can outlive it."""
+    return digest(final_phase(run)["items"])
 
 
 class Results:
@@ -34,6 +40,8 @@ class Results:
             for modality, claims in study["claims"].items()
         }
         self.baselines: str | None = study.get("baselines")  # the study that recorded some of its arms
+        later = folder / PAPER_METRICS
+        self.paper_metrics: dict[str, Any] = read_json(later, "paper_metrics")["runs"] if later.exists() else {}
         self.run_folders: dict[tuple[Arm, int], Path] = {}
         self.all_arms = [self._arm(entry) for entry in study["arms"] if entry["modality"] in self.parts]
 

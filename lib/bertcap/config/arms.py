@@ -228,8 +228,9 @@ def _resolve(
             there = {key: value for key, value in values.items() if key not in search or key in arm.tune}
             there = {key: borrowed[key][0] for key in search.keys() & borrowed.keys()} | there
             size, augment, train = settings_of(part, arm, where, tuned_at, there, given)
+            shown = {key: value for key, value in there.items() if key in read}
             candidate.tried_as = replace(
-                candidate, name=at_point(name, tuned_at), size=size, augment=augment, train=train
+                candidate, name=at_point(name, tuned_at), size=size, augment=augment, train=train, tuned=shown
             )
         found.setdefault(settings, candidate)
     first, *others = candidates = tuple(found.values())

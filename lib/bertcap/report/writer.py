@@ -74,8 +74,11 @@ class Report:
         if runs["seed"].isna().all():
             return
         modality = runs["modality"].iloc[0]
-        recorded = [final["corpus"] for arm in self.study.results.arms(modality) for final in arm.finals()]
-        cells, values = score_rows(runs, [name for name in METRICS if any(name in scores for scores in recorded)])
+        asked = {
+            name for arm in self.study.results.arms(modality) for final in arm.finals() for name in final["corpus"]
+        }
+        metrics = [name for name in METRICS if name in runs and (name in asked or runs[name].notna().any())]
+        cells, values = score_rows(runs, metrics)
         values = values.assign(study=self.study.name, data=self.study.data.loc[modality, "name"])
         notes = [SCORES_NOTE, *self._gaps(runs)]
         if published is not None and len(published):

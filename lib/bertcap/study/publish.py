@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path, PurePath
 from typing import Any
 
+from bertcap.analysis.results import PAPER_METRICS
 from bertcap.config.arms import Arm
 from bertcap.config.baselines import inherited
 from bertcap.config.keys import without_paths
@@ -36,6 +37,7 @@ from bertcap.system.storage import (
 )
 
 BASELINES = "baselines"  # the folder of the runs that were recorded by another study
+REPORTED = ("study.json", "runs", "tuning", BASELINES, PAPER_METRICS)
 
 # Notebooks and scores made fit to share: without this machine's paths, and if need be without the data set.
 
@@ -261,7 +263,7 @@ def report_stage(plan: Plan, out: Path) -> Stage:
         find_notebook("06", plan.file),
         plan.work,
         parameters={"name": out.name},
-        sources=[out / "study.json", out / "runs", out / "tuning", out / BASELINES, HOME / "params/published"],
+        sources=[*(out / name for name in REPORTED), HOME / "params/published"],
         places={"results": str(out)},
         facts={"examples": sorted(example_places(out))},
     )

@@ -20,6 +20,7 @@ FORMATS = {
     "grams": 1,
     "neighbours": 1,
     "offered": 1,
+    "paper_metrics": 1,
     "record": 2,
     "seen": 1,
     "sentences": 1,
