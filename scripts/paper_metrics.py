@@ -6,7 +6,7 @@ METEOR and SPICE would take longer than the training of a small run, so the stud
 The scores go to paper_metrics.json in the study's folder, arm by arm, and the next report shows them.
 """
 
-import sys
+import argparse
 from pathlib import Path
 
 from bertcap.analysis.results import PAPER_METRICS, Results, scores_hash
@@ -50,10 +50,21 @@ def scored(study: Results, arm: Arm, root: Path) -> dict[str, dict]:
     return found
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("study", type=Path, help="its results folder")
+    parser.add_argument("data", type=Path, help="the folder that holds the data sets")
+    parser.add_argument("arms", nargs="+")
+    given = parser.parse_args()
+    study = Results(given.study)
+    ran = [arm for arm in study.all_arms if arm.runs]
+    if unknown := set(given.arms) - {arm.name for arm in ran}:
+        parser.error(f"there are no runs of {min(unknown)}; the arms are {', '.join(arm.name for arm in ran)}")
+    for arm in (arm for arm in ran if arm.name in given.arms):
+        study.paper_metrics |= scored(study, arm, given.data)
+        write_json(study.folder / PAPER_METRICS, "paper_metrics", {"runs": study.paper_metrics})
+        print(f"Scored {arm.name}.", flush=True)
+
+
 if __name__ == "__main__":
-    results, names = Results(Path(sys.argv[1])), sys.argv[3:]
-    arms = {arm.name: arm for arm in results.all_arms}
-    for chosen in [arms[name] for name in names]:
-        results.paper_metrics |= scored(results, chosen, Path(sys.argv[2]))
-        write_json(results.folder / PAPER_METRICS, "paper_metrics", {"runs": results.paper_metrics})
-        print(f"Scored {chosen.name}.", flush=True)
+    main()

@@ -12,6 +12,7 @@ from bertcap import InputError, compare, load_captioner, load_study
 from bertcap.config import reader
 from bertcap.config.locations import HOME
 from bertcap.study.cli import main
+from bertcap.study.preflight import check_test_items
 from bertcap.study.rerun import Agreement
 from bertcap.study.runner import Request, make_plan
 from releases import edit
@@ -174,6 +175,8 @@ def test_a_rerun_gives_the_recorded_score_and_leaves_the_study_as_it_is(said):
     assert cider["now"] == cider["recorded"] == load_study("recorded/theirs").scores["CIDEr"][1]
     assert (found["agrees"], found["same_data"], len(cider["seeds"])) == (True, True, 3)
     assert contents(Path("recorded")) == before
+    assert "give the folder of its study file with --code" in said("rerun", f"{OUT}/runs/audio-gru-seed0", status=1)
+    assert "CIDEr moved by 0.0" in said("rerun", f"{OUT}/runs/audio-gru-seed0", "--code", ".")
     assert "is not a recorded run" in said("rerun", "recorded/theirs", status=1)
 
 
@@ -199,6 +202,9 @@ audio:
     [
         ("  arms:", "  data: {items: [9, 9, 9]}\n  arms:", r"audio.data.items is \[9, 9, 9\] here, and is not given"),
         ("  arms:", "  train: {max_words: 9}\n  arms:", "audio.train.max_words is 9 here, and is 24 in the recorded"),
+        ("  arms:", "  train: {clip_norm: null}\n  arms:", "audio.train.clip_norm is None here"),
+        ("  claims:", "  claim:", "did you mean audio.claims"),
+        ("over: pretrained", "over: pretrained, metric: BERTScore", "allow claims in .*'CIDEr'.*, not 'BERTScore'"),
         ("    mine:", "    random:", "has 'random'; give yours another name"),
         ("audio:", "tune_seeds: [700]\naudio:", "has the search of audiocaps_labels"),
         ("audio:", "arms: [random]\naudio:", "no arm to set beside"),
@@ -212,14 +218,35 @@ def test_what_would_make_the_comparison_unfair_is_refused(tmp_path, old, new, me
         reader.load_study(tmp_path / "s.yml")
 
 
-def test_a_default_that_has_changed_since_the_baselines_is_refused(tmp_path):
+@pytest.mark.parametrize(
+    ("group", "values", "message"),
+    [
+        ("train", {"clip_norm": 9}, r"train\.clip_norm differs"),
+        ("features", {"half": True}, r"audio\.features\.half is True here"),
+        ("train", {"loss": "theirs.py:loss"}, "if you trust it, name it yourself"),
+    ],
+)
+def test_settings_that_the_baselines_did_not_run_with_are_refused(tmp_path, group, values, message):
     study = json.loads((HOME / "results/audiocaps_labels/study.json").read_text())
-    for arm in study["arms"]:
-        arm["train"]["clip_norm"] = 9
+    study["file"]["audio"][group] |= values
     (tmp_path / "study.json").write_text(json.dumps(study))
     (tmp_path / "s.yml").write_text(IDEA.replace("results/audiocaps_labels", "."))
-    with pytest.raises(InputError, match=r"train\.clip_norm differs"):
+    with pytest.raises(InputError, match=message):
         reader.load_study(tmp_path / "s.yml")
+
+
+def test_ones_own_model_knows_the_rare_words_where_the_sections_bert_does(tmp_path):
+    for model, count in {"bert_tiny": 1, "m2": 5}.items():
+        section = {"data": {"layout": "scenes", "items": [8, 2, 2]}, "model": model, "arms": {"a": {"model": "own"}}}
+        (tmp_path / "s.yml").write_text(
+            json.dumps({"image": section | {"models": {"own": {"architecture": "a.py:B"}}}})
+        )
+        assert reader.load_study(tmp_path / "s.yml")[1][0].train.min_count == count
+
+
+def test_a_claim_against_a_baseline_is_warned_of_too_few_seeds():
+    (note,) = check_test_items(make_plan(Request(HOME / "params/distilgpt2.yml")), "audio", 975)
+    assert "will probably stay open" in note
 
 
 def test_a_new_augmenter_leaves_the_recorded_vocabulary_as_it_is(tmp_path):

@@ -11,9 +11,9 @@ import transformers
 from torch.nn import functional as F
 
 from bertcap import InputError
-from bertcap.augmentation.fresh import fresh_copies
+from bertcap.augmentation.fresh import FunctionCopies
 from bertcap.augmentation.table import augment_corpus
-from bertcap.config.keys import keyed
+from bertcap.config.keys import keyed, without_paths
 from bertcap.config.locations import HOME
 from bertcap.config.models import size_from
 from bertcap.config.settings import Augment, Train
@@ -40,7 +40,9 @@ STEP = """
 def own_model(tmp_path, source=OWN_MODEL, words=6, **keys):
     (tmp_path / "mine.py").write_text(source)
     torch.manual_seed(0)
-    return new_captioner(size_from({"architecture": f"{tmp_path}/mine.py:Decoder"} | keys), range(words), WIDTH).eval()
+    model = new_captioner(size_from({"architecture": f"{tmp_path}/mine.py:Decoder"} | keys), range(words), WIDTH)
+    model.check(torch.randn(3, WIDTH))
+    return model.eval()
 
 
 def items(count=5):
@@ -113,6 +115,21 @@ def test_a_model_that_cannot_be_right_is_refused(tmp_path, old, new, keys, messa
         own_model(tmp_path, (OWN_MODEL + STEP).replace(old, new), **keys)
 
 
+def test_a_layer_that_starts_at_zero_hides_no_leak_and_a_banned_word_is_no_fault(tmp_path):
+    zeroed = OWN_MODEL.replace("self.output.weight = self.words.weight", "nn.init.zeros_(self.output.weight)")
+    assert not own_model(tmp_path, zeroed).own.output.weight.any()
+    with pytest.raises(InputError, match="must be causal"):
+        own_model(tmp_path, zeroed.replace("self.words(tokens)", "self.words(tokens.flip(1))"))
+    own_model(
+        tmp_path, OWN_MODEL.replace("self.output.weight = self.words.weight", "self.output.bias.data[1] = -1e999")
+    )
+
+
+def test_no_path_among_a_models_keys_is_published():
+    size = {"architecture": "/home/me/a.py:B", "glove": "/home/me/glove.txt"}
+    assert without_paths({"size": size}) == {"size": {"architecture": "a.py:B", "glove": "glove.txt"}}
+
+
 def test_the_keys_of_a_model_reach_its_class_and_its_stage(tmp_path):
     assert own_model(tmp_path, width=7).own.words.embedding_dim == 7
     first, second = (size_from({"architecture": "a.py:B", "width": width}) for width in (7, 8))
@@ -177,7 +194,7 @@ def test_a_function_draws_fresh_copies_for_every_pass_and_the_same_ones_after_a_
     table = augment_corpus(corpus, rule, 0).assign(original=lambda own: corpus["caption"][own["source"]].to_numpy())
 
     def shown(start, stop):
-        fresh = fresh_copies(tmp_path, 0, rule.model_dump(), corpus.query("split == 'train'"))
+        fresh = FunctionCopies(rule, corpus, table, 0)
         captions = CaptionSet(table, validate.vocabulary, plain.inputs, settings, fresh)
         batches = captions.batches(captions.updates(start, stop, 3, 0), torch.device("cpu"), start)
         return [
@@ -191,6 +208,16 @@ def test_a_function_draws_fresh_copies_for_every_pass_and_the_same_ones_after_a_
     assert len(copies) == 4 * 20  # in each of 20 passes, and no two alike
     assert {item for item, _ in copies} == set(range(6))  # also of those that the first draw left out
     assert shown(15, 40) == whole[45:]
+
+
+def test_fresh_copies_go_through_the_checks_of_stored_ones(tmp_path):
+    corpus = pd.DataFrame({"id": list("abc"), "file": "", "split": ["train", "train", "test"], "caption": "a dog"})
+    (tmp_path / "mine.py").write_text("kept = lambda _: {'a': 'one', 'b': 'two'}\nleak = lambda _: {'c': 'three'}\n")
+    kept, leak = (Augment(method="function", function=f"{tmp_path}/mine.py:{name}") for name in ("kept", "leak"))
+    table = pd.DataFrame({"source": [0]})  # the run keeps one item
+    assert FunctionCopies(kept, corpus, table, 0)(0, "a dog", 0) == "one"
+    with pytest.raises(InputError, match="validation or test items"):
+        FunctionCopies(leak, corpus, table, 0)(0, "a dog", 0)
 
 
 def test_the_example_drops_words_and_keeps_their_order():
@@ -221,6 +248,7 @@ def test_the_example_decoder_is_hugging_faces_gpt2_on_its_own_pieces(tmp_path):
     assert (vocabulary.decode(ours), len(set(vocabulary.special[:3]))) == (text, 3)
 
     model, (features, mask) = new_captioner(size, vocabulary.names, WIDTH).eval(), items(2)
+    model.check(features[0])
     tokens = torch.tensor([vocabulary.special.start, *ours]).expand(2, 1, -1)
     logits = model.read(model.encode(features, mask), tokens, Slots(tokens.shape))[len(ours) + 1 :]
     pieces = [tokenizer.eos_token_id, *tokenizer(text)["input_ids"]]

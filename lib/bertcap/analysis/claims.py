@@ -17,9 +17,8 @@ from bertcap.analysis.intervals import (
     run_variance,
 )
 from bertcap.analysis.results import Results
-from bertcap.config.arms import Arm, final_phase
+from bertcap.config.arms import Arm, final_phase, item_scores
 from bertcap.config.schema import Claim
-from bertcap.metrics.catalogue import METRICS
 from bertcap.system.limits import FEWEST_SEEDS
 
 Outcome = Literal["supported", "contradicted", "no effect", "no difference", "inconclusive", "estimate", "no verdict"]
@@ -220,11 +219,6 @@ def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm], view: 
         finding.pooled = pooled_variance(arms, every_arm, claim, view) if claim.measure == "test" else None
         finding.difference = paired_difference(finding.differences, finding.pooled)
     return finding
-
-
-def item_scores(seen: dict[str, Any] | None, metric: str) -> list[float] | None:
-    """A corpus's BLEU or METEOR is no mean of its items'. Each item's share of it stands in for its score."""
-    return (seen or {}).get("items" if METRICS[metric].is_mean else "shares", {}).get(metric)
 
 
 def _final_scores(runs: list[dict[str, Any]], view: View, metric: str) -> np.ndarray | None:

@@ -5,10 +5,9 @@ from itertools import cycle
 from pathlib import Path, PurePath
 from typing import Any
 
-from bertcap.config.arms import Arm, final_phase
-from bertcap.config.models import MODELS, BertSize, NeighboursSize, OwnSize, size_from
+from bertcap.config.arms import Arm, final_phase, recorded_arm
+from bertcap.config.models import MODELS, BertSize, NeighboursSize, OwnSize
 from bertcap.config.schema import Claim
-from bertcap.config.settings import Augment, Train
 from bertcap.system.storage import RUN_SCORES, TRIAL_SCORES, digest, read_json
 
 DATA_NAMES = {
@@ -46,17 +45,8 @@ class Results:
         self.all_arms = [self._arm(entry) for entry in study["arms"] if entry["modality"] in self.parts]
 
     def _arm(self, entry: dict[str, Any]) -> Arm:
-        """A study from an earlier release lacks the later settings, which it had at their defaults."""
-        settings = (
-            size_from(entry["size"]),
-            Augment(**entry["augment"]),
-            Train(**entry["train"]),
-        )
-        about = entry["modality"], entry["name"], entry["model"], *settings
-        arm = Arm(*about, seeds=tuple(entry["seeds"]), label=entry["label"], base=entry["base"], point=entry["point"])
-        arm.not_run, arm.edits, arm.tuned_at = entry["not_run"], entry["edits"], entry.get("tuned_at")
-        arm.planned, arm.partly_planned = entry["planned"], entry.get("partly_planned", [])
-        folder, arm.baseline = self.folder / entry.get("folder", ""), "folder" in entry
+        arm, folder = recorded_arm(entry), self.folder / entry.get("folder", "")
+        about = arm.modality, arm.name, arm.model, arm.size, arm.augment, arm.train
         for name, seed in entry["runs"].items():
             self.run_folders[arm, seed] = folder / "runs" / name
             arm.runs[seed] = read_json(folder / "runs" / name / RUN_SCORES, "evaluation")

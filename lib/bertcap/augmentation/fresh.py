@@ -2,14 +2,13 @@
 
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bertcap.augmentation.copies import CHUNK, replacer_for
 from bertcap.augmentation.edits import Candidates, Word, draw_position, draws_for, edit_for, select, splice, words_of
-from bertcap.augmentation.table import check_copies, dealt_out, function_copies
+from bertcap.augmentation.table import checked_copies, function_copies
 from bertcap.config.settings import Augment
 from bertcap.system.arrayfiles import load_arrays, save_arrays
 from bertcap.system.own_code import OwnCode
@@ -80,16 +79,16 @@ class FreshCopies:
 class FunctionCopies:
     """The user's function is called again for every pass over the items, with another seed each time."""
 
-    def __init__(self, rule: Augment, train: pd.DataFrame, seed: int) -> None:
-        self.rule, self.train, self.seed = rule, train, seed
+    def __init__(self, rule: Augment, corpus: pd.DataFrame, table: pd.DataFrame, seed: int) -> None:
+        """`table` has the run's training captions."""
+        self.rule, self.corpus, self.train, self.seed = rule, corpus, corpus.loc[table["source"].unique()], seed
         self.function, self.first_copy = OwnCode(str(rule.function)), int(rule.keep_original)
         self._copies = lru_cache(maxsize=1)(self._draw)
 
     def _draw(self, turn: int) -> dict[int, list[str]]:
         seed = int(np.random.default_rng([self.seed, turn]).integers(2**32))
-        copies = function_copies(self.function, self.train, seed)
-        check_copies(copies, self.train, f"the copies from {self.function.name}")
-        copies, by_source = dealt_out(copies, self.train), dict[int, list[str]]()
+        copies = checked_copies(function_copies(self.function, self.train, seed), self.corpus, self.train, self.rule)
+        by_source: dict[int, list[str]] = {}
         for source, text in zip(copies["source"].tolist(), copies["caption"].tolist(), strict=True):
             by_source.setdefault(source, []).append(text)
         return by_source
@@ -102,13 +101,6 @@ class FunctionCopies:
 Fresh = FreshCopies | FunctionCopies
 
 
-def fresh_copies(
-    augmented: Path | None, seed: int, function: dict[str, Any] | None = None, train: pd.DataFrame | None = None
-) -> Fresh | None:
-    """None unless notebook 02 wrote the folder `augmented` with `fresh: true`.
-
-    If that was with a `function`, these are its settings, and `train` are the corpus rows that the run keeps.
-    """
-    if function and train is not None:
-        return FunctionCopies(Augment(**function), train, seed)
+def fresh_copies(augmented: Path | None, seed: int) -> FreshCopies | None:
+    """None unless notebook 02 stored candidates in the folder `augmented`."""
     return FreshCopies(augmented, seed) if augmented and (augmented / CANDIDATES).exists() else None

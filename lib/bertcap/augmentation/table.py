@@ -131,16 +131,21 @@ def augment_corpus(
     It is shown the training captions of `subset` alone, and may return any number of copies for each item.
     """
     train = (subset or Subset()).rows(corpus)
-    copies = _generated(corpus, train, settings, seed, cache)
-    where = f"the copies from {settings.file or settings.function or settings.method}"
-    check_copies(copies, corpus, where)
-    if settings.method in ("file", "function"):  # a function is shown only the kept captions, and may hit on another
-        copies = of_kept_captions(copies, corpus, train, where, allowed=0 if settings.method == "file" else 0.1)
-        copies = dealt_out(copies, train)
+    copies = checked_copies(_generated(corpus, train, settings, seed, cache), corpus, train, settings)
     if settings.method == "function" and settings.fresh:  # a later draw may have a copy of a caption that has none yet
         without = train[~train.index.isin(copies["source"])]
         copies = pd.concat([copies, without[["id", "caption"]].assign(source=without.index, edits=None)])
     return _with_originals(copies, train, settings.keep_original)
+
+
+def checked_copies(copies: pd.DataFrame, corpus: pd.DataFrame, train: pd.DataFrame, settings: Augment) -> pd.DataFrame:
+    """Those of the captions `train`, each with its `source`. Copies that must not be trained on are refused."""
+    where = f"the copies from {settings.file or settings.function or settings.method}"
+    _check(copies, corpus, where)
+    if settings.method not in ("file", "function"):
+        return copies
+    allowed = 0 if settings.method == "file" else 0.1  # a function is shown only the kept ones, and may hit on another
+    return _dealt_out(of_kept_captions(copies, corpus, train, where, allowed), train)
 
 
 def _generated(
@@ -161,7 +166,7 @@ def _generated(
     return pd.DataFrame(rows, columns=["id", "source", "caption", "edits"])
 
 
-def check_copies(copies: pd.DataFrame, corpus: pd.DataFrame, where: str) -> None:
+def _check(copies: pd.DataFrame, corpus: pd.DataFrame, where: str) -> None:
     splits = copies["id"].map(dict(zip(corpus["id"].tolist(), corpus["split"].tolist(), strict=True)))
     unknown = copies.loc[splits.isna(), "id"].unique()
     if len(unknown):
@@ -174,7 +179,7 @@ def check_copies(copies: pd.DataFrame, corpus: pd.DataFrame, where: str) -> None
             raise InputError(f"{where}, item {item!r}: a caption without a word")
 
 
-def dealt_out(copies: pd.DataFrame, train: pd.DataFrame) -> pd.DataFrame:
+def _dealt_out(copies: pd.DataFrame, train: pd.DataFrame) -> pd.DataFrame:
     """Each copy with a `source`: an item's copies go to its captions in turn."""
     rows: dict[str, list[int]] = {}
     for row, item in zip(train.index.tolist(), train["id"].tolist(), strict=True):

@@ -2,12 +2,10 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from pathlib import PurePath
 from typing import Any
 
-from bertcap.config.keys import without_paths
 from bertcap.config.layers import READS, augment_of, given_in, settings_of, size_of
-from bertcap.config.models import BertSize, NeighboursSize, Size
+from bertcap.config.models import NeighboursSize, Size, size_from
 from bertcap.config.schema import (
     Overrides,
     Part,
@@ -21,33 +19,8 @@ from bertcap.config.schema import (
 )
 from bertcap.config.settings import Augment, Settings, Train
 from bertcap.errors import InputError, listing
+from bertcap.metrics.catalogue import METRICS
 from bertcap.system import limits
-
-# Whether a run can start from another run's weights.
-
-FREE = {"dropout", "pretrained", "keep_offset"}  # these leave the weights' shapes and meaning alone
-
-
-def check_same_sizes(theirs: dict[str, Any], size: Size) -> None:
-    ours, theirs = without_paths(size.model_dump()), without_paths(theirs)
-    other = {key: value for key, value in theirs.items() if key not in FREE and ours.get(key) != value}
-    if other:
-        needed = ", ".join(f"{key}: {'null' if value is None else value}" for key, value in other.items())
-        raise InputError(f"train.init: that run's model has other sizes; give this one {{{needed}}}")
-
-
-def check_same_features(theirs: dict[str, Any], ours: dict[str, Any]) -> None:
-    """Each is a feature store's `about`. A grid or a length may differ, since a captioner reads any number of rows."""
-
-    def kind(about: dict[str, Any]) -> dict[str, Any]:
-        given = about["settings"]
-        made = {"backbone": PurePath(given["backbone"]).name} if about["source"] == "backbone" else {}
-        flags = {name: bool(given.get(name)) for name in ("frozen", "standardise") if given.get(name)}
-        return {"modality": about["modality"], "source": about["source"], **made, **flags}
-
-    if kind(theirs) != kind(ours):
-        raise InputError(f"train.init: that run read the features {kind(theirs)}, and this one {kind(ours)}")
-
 
 # Study files of format 1 let a method pass over the settings that it does not read. These came later, and must be read.
 STRICT = {"augment.fresh", "augment.int8", "augment.file", "augment.function"}
@@ -87,13 +60,34 @@ class Arm:
     def using(self, candidate: "Arm") -> "Arm":
         return replace(self, size=candidate.size, augment=candidate.augment, train=candidate.train, chosen=candidate)
 
+    @property
+    def code(self) -> set[str]:
+        """Each `FILE.py:NAME` that it or a candidate of its search runs."""
+        named = (self.size.architecture, self.train.loss, self.augment.function)
+        return {name for name in named if name and ".py:" in name}.union(*(one.code for one in self.candidates))
+
     def finals(self) -> list[dict[str, Any]]:
         return list(map(final_phase, self.runs.values()))
+
+
+def recorded_arm(entry: dict[str, Any]) -> Arm:
+    """From its entry in study.json, without its runs. An earlier release had the later settings at their defaults."""
+    settings = size_from(entry["size"]), Augment(**entry["augment"]), Train(**entry["train"])
+    arm = Arm(entry["modality"], entry["name"], entry["model"], *settings, tuple(entry["seeds"]), entry["label"])
+    arm.base, arm.point, arm.tuned_at = entry["base"], entry["point"], entry.get("tuned_at")
+    arm.not_run, arm.edits, arm.baseline = entry["not_run"], entry["edits"], "folder" in entry
+    arm.planned, arm.partly_planned = entry["planned"], entry.get("partly_planned", [])
+    return arm
 
 
 def final_phase(run: dict[str, Any]) -> dict[str, Any]:
     """Of a run's evaluation: the captions and scores of its final model."""
     return list(run["phases"].values())[-1]
+
+
+def item_scores(seen: dict[str, Any] | None, metric: str) -> list[float] | None:
+    """A corpus's BLEU or METEOR is no mean of its items'. Each item's share of it stands in for its score."""
+    return (seen or {}).get("items" if METRICS[metric].is_mean else "shares", {}).get(metric)
 
 
 def resolve_arms(study: Study, overrides: Overrides | None = None) -> list[Arm]:
@@ -151,12 +145,6 @@ def source_of_words(augment: Augment) -> Augment | None:
         case "random":
             return Augment(method="random")
     return None
-
-
-def admits_copies(size: Size, train: Train) -> bool:
-    """Whether a run's vocabulary takes in its section's augmenters' words. BERT's own pieces spell any word."""
-    whole = isinstance(size, NeighboursSize) or (isinstance(size, BertSize) and not train.trim_pieces)
-    return train.vocabulary == "shared" and not whole
 
 
 def _names(wanted: str, arm: str, point: Point) -> bool:

@@ -4,18 +4,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bertcap.config.arms import Arm, resolve_arms
-from bertcap.config.keys import keyed, without_paths
+from bertcap.config.arms import Arm, final_phase, item_scores, recorded_arm, resolve_arms
+from bertcap.config.keys import DESCRIPTIVE, keyed, without_paths
 from bertcap.config.locations import HOME
-from bertcap.config.models import size_from
 from bertcap.config.schema import Study, resolve_claims, validated
-from bertcap.config.settings import Augment, Train
+from bertcap.config.settings import Features
 from bertcap.errors import InputError, listing
-from bertcap.system.storage import read_json
+from bertcap.metrics.catalogue import METRICS
+from bertcap.system.storage import RUN_SCORES, read_json
 
 Values = dict[str, Any]
 NOT_INHERITED = {"title", "note", "arms", "teaching", "baselines"}
-ADDED_TO = ("arms", "models")  # of a section. Its claims are replaced, and the rest is fixed
+FIXED = ("data", "features", "model", "augment", "train", "evaluate", "tune", "sweep")  # of a section
+ADDED_TO = ("arms", "models")
+FREE = {"folder", *DESCRIPTIVE}  # of its data, which is checked by its hash
+ABSENT: Any = object()
 
 
 def inherited(study: Study) -> Values:
@@ -56,13 +59,15 @@ class Baselines:
         return shared | own | sections | {"baselines": str(self.folder)}
 
     def _section(self, modality: str, own: Values) -> Values:
-        theirs = self.values[modality]
-        fixed = {key: value for key, value in own.items() if key not in (*ADDED_TO, "claims")}
-        if other := differences(fixed, theirs, modality):
+        theirs, data = self.values[modality], own.get("data")
+        moved = {key: data[key] for key in data.keys() & FREE} if isinstance(data, dict) else {}
+        theirs = theirs | {"data": theirs["data"] | moved}
+        if other := differences({key: own[key] for key in FIXED if key in own}, theirs, modality):
             raise InputError(
-                f"{other[0]}. Recorded runs are baselines only with their own data and settings; "
-                "put what your arm does differently under that arm"
+                f"{other[0]}. Recorded runs are baselines only with their own data and settings; put what your arm "
+                "does differently under that arm, and choose its amount of data with `at`"
             )
+        self._check_metrics(modality, own.get("claims"))
         section = own | theirs
         for key in ADDED_TO:
             added = own.get(key) or {}
@@ -73,8 +78,21 @@ class Baselines:
             section[key] = theirs.get(key, {}) | added
         return section
 
-    def own_arms(self, study: Study, arms: list[Arm]) -> list[Arm]:
-        """Of the merged study's `arms`, the user's. They get the recorded vocabulary, whatever words they bring."""
+    def _check_metrics(self, modality: str, claims: Any) -> None:
+        written = claims.values() if isinstance(claims, dict) else []
+        named = [claim.get("metric") for claim in written if isinstance(claim, dict)]
+        runs = [name for entry in self.recorded["arms"] if entry["modality"] == modality for name in entry["runs"]]
+        if not (any(named) and runs):
+            return
+        final = final_phase(read_json(self.folder / "runs" / runs[0] / RUN_SCORES, "evaluation"))
+        usable = [metric for metric in METRICS if item_scores(final, metric)]
+        if other := [metric for metric in named if metric and metric not in usable]:
+            raise InputError(
+                f"{modality}.claims: the runs of {self.name} allow claims in {listing(usable)}, not {other[0]!r}"
+            )
+
+    def own_arms(self, study: Study, arms: list[Arm], written: Values) -> list[Arm]:
+        """Of the merged study's `arms`, those that the user has `written`. They get the recorded shared vocabulary."""
         theirs = validated(Study, self.values)
         if unrun := study.parts.keys() - self.recorded["parts"].keys():
             raise InputError(f"{min(unrun)}: {self.name} has no runs of this section")
@@ -85,6 +103,10 @@ class Baselines:
         own = [arm for arm in arms if arm.base not in theirs.parts[arm.modality].arms]
         if not own:
             raise InputError(f"there is no arm to set beside those of {self.name}; add one under arms")
+        if theirs_alone := [name for arm in own for name in arm.code if repr(name) not in repr(written)]:
+            raise InputError(f"{self.name} would run {theirs_alone[0]} for your arm; if you trust it, name it yourself")
+        for modality, part in study.parts.items():
+            self._check_features(modality, part.features)
         for entry in self.beside(own):
             self._check_settings(entry, then)
         self._check_claims(study, own)
@@ -95,11 +117,18 @@ class Baselines:
         points = [(arm.modality, arm.point) for arm in own]
         return [entry for entry in self.recorded["arms"] if (entry["modality"], entry["point"]) in points]
 
+    def _check_features(self, modality: str, features: Features) -> None:
+        """The stored settings are those of the study's file, which may have been edited after its runs."""
+        ran, now = self.recorded["parts"][modality]["features"]["settings"], without_paths(features.model_dump())
+        counted = features.changed() | (ran.keys() & Features.model_fields.keys() if features.vectors else ran.keys())
+        if other := differences({key: now[key] for key in sorted(counted)}, ran, f"{modality}.features"):
+            raise InputError(f"baselines: {self.name} did not run with the settings that it holds: {other[0]}")
+
     def _check_settings(self, entry: Values, then: list[Arm]) -> None:
         """A default that has changed since would reach the user's arm alone."""
-        ran = _counted(size_from(entry["size"]), Augment(**entry["augment"]), Train(**entry["train"]))
+        ran = _counted(recorded_arm(entry))
         arm = next((arm for arm in then if (arm.modality, arm.name) == (entry["modality"], entry["name"])), None)
-        now = [_counted(one.size, one.augment, one.train) for one in arm.candidates or [arm]] if arm else [{}]
+        now = list(map(_counted, arm.candidates or [arm])) if arm else [{}]
         if ran not in now:
             nearest = min(([*differences(one, ran, ""), *differences(ran, one, "")] for one in now), key=len)
             raise InputError(
@@ -135,16 +164,17 @@ def _sizes(audit: Values) -> Values:
     return items | {f"the number of {split} captions": count for split, count in audit["captions"].items()}
 
 
-def _counted(*settings: Any) -> Values:
-    return without_paths(dict(zip(("model", "augment", "train"), map(keyed, settings), strict=True)))
+def _counted(arm: Arm) -> Values:
+    return without_paths({"model": keyed(arm.size), "augment": keyed(arm.augment), "train": keyed(arm.train)})
 
 
 def differences(ours: Any, theirs: Any, key: str) -> list[str]:
     """A sentence for each value that `ours` gives, and that `theirs` does not have."""
-    if isinstance(ours, dict) and isinstance(theirs or {}, dict):
+    if isinstance(ours, dict) and (theirs is ABSENT or isinstance(theirs, dict)):
+        known: Values = {} if theirs is ABSENT else theirs
         inner = (
-            differences(value, (theirs or {}).get(name), f"{key}.{name}".lstrip(".")) for name, value in ours.items()
+            differences(value, known.get(name, ABSENT), f"{key}.{name}".lstrip(".")) for name, value in ours.items()
         )
         return [sentence for own in inner for sentence in own]
-    recorded = "is not given" if theirs is None else f"is {theirs}"
+    recorded = "is not given" if theirs is ABSENT else f"is {theirs}"
     return [] if ours == theirs else [f"{key} is {ours} here, and {recorded} in the recorded study"]

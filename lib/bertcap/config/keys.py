@@ -67,8 +67,11 @@ def without_paths(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
 
+    own_model = ".py:" in str(value.get("architecture"))  # any of whose keys may name a file
+
     def is_path(key: str, entry: Any) -> bool:
-        return key.rpartition(".")[2] in PATHS + IN_DATA and isinstance(entry, str) and PurePath(entry).is_absolute()
+        may_be = key.rpartition(".")[2] in PATHS + IN_DATA or own_model
+        return may_be and isinstance(entry, str) and PurePath(entry).is_absolute()
 
     return {
         key: PurePath(entry).name if is_path(key, entry) else without_paths(entry)

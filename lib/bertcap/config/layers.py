@@ -49,8 +49,8 @@ def settings_of(
     train = validated(Train, preset | implied(given, preset) | given, f"{where}.train")
     if train.max_words and "max_length" not in given:
         train = train.model_copy(update={"max_length": max(size.steps, train.max_words + 1)})
-    if isinstance(size, BertSize) and train.vocabulary == "shared" and "min_count" not in given:
-        train = train.model_copy(update={"min_count": 1})  # BERT knows even the rarest piece
+    if "min_count" not in given and _knows_rare_words(part, size, train):
+        train = train.model_copy(update={"min_count": 1})
     section = {*layers[0], *layers[2], *layers[4].keys() - _group("train", arm.tune)}  # with its sweep and search
     levels: Levels = [
         section,
@@ -62,6 +62,13 @@ def settings_of(
         train = train.model_copy(update={"label_smoothing": 0.0})
     _check_training(train, size, levels, part.evaluate.both_decodings, f"{where}.train")
     return size, augment, train
+
+
+def _knows_rare_words(part: Part, size: Size, train: Train) -> bool:
+    """BERT does. So does the user's own model where the section's is a BERT, or it would have far fewer words."""
+    if isinstance(size, OwnSize):
+        return isinstance(size_of(part, part.model, f"models.{part.model}", None, {}), BertSize)
+    return isinstance(size, BertSize) and train.vocabulary == "shared"  # the other vocabularies do not count pieces
 
 
 def augment_of(part: Part, arm: ArmEntry, where: str, point: Point, tuned: Point) -> Augment:

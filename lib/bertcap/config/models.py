@@ -5,11 +5,13 @@ model only when it is called, so that reading a study file never waits for torch
 """
 
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from bertcap.config.settings import Count, Number, Rate, Settings, Whole, checked
+from bertcap.config.keys import without_paths
+from bertcap.config.settings import Count, Number, Rate, Settings, Train, Whole, checked
 from bertcap.errors import InputError
 
 if TYPE_CHECKING:
@@ -268,3 +270,35 @@ def model_name(size: Size) -> str:
         name for name, model in MODELS.items() if (model.values["architecture"], model.sizes.get("checkpoint")) == own
     )
     return next(names, size.architecture)
+
+
+def admits_copies(size: Size, train: Train) -> bool:
+    """Whether a run's vocabulary takes in its section's augmenters' words. BERT's own pieces spell any word."""
+    whole = isinstance(size, NeighboursSize) or (isinstance(size, BertSize) and not train.trim_pieces)
+    return train.vocabulary == "shared" and not whole
+
+
+# Whether a run can start from another run's weights.
+
+FREE = {"dropout", "pretrained", "keep_offset"}  # these leave the weights' shapes and meaning alone
+
+
+def check_same_sizes(theirs: dict[str, Any], size: Size) -> None:
+    ours, theirs = without_paths(size.model_dump()), without_paths(theirs)
+    other = {key: value for key, value in theirs.items() if key not in FREE and ours.get(key) != value}
+    if other:
+        needed = ", ".join(f"{key}: {'null' if value is None else value}" for key, value in other.items())
+        raise InputError(f"train.init: that run's model has other sizes; give this one {{{needed}}}")
+
+
+def check_same_features(theirs: dict[str, Any], ours: dict[str, Any]) -> None:
+    """Each is a feature store's `about`. A grid or a length may differ, since a captioner reads any number of rows."""
+
+    def kind(about: dict[str, Any]) -> dict[str, Any]:
+        given = about["settings"]
+        made = {"backbone": PurePath(given["backbone"]).name} if about["source"] == "backbone" else {}
+        flags = {name: bool(given.get(name)) for name in ("frozen", "standardise") if given.get(name)}
+        return {"modality": about["modality"], "source": about["source"], **made, **flags}
+
+    if kind(theirs) != kind(ours):
+        raise InputError(f"train.init: that run read the features {kind(theirs)}, and this one {kind(ours)}")

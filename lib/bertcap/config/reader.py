@@ -128,6 +128,6 @@ def load_study(path: Path, overrides: Sequence[str] = ()) -> tuple[Study, list[A
         study = validated(Study, baselines.merged(values) if baselines else values)
         arms = resolve_arms(study, given)
         resolve_claims(study)
-        return study, baselines.own_arms(study, arms) if baselines else arms
+        return study, baselines.own_arms(study, arms, values) if baselines else arms
     except InputError as error:
         raise InputError(f"{path}{' with --set' if overrides else ''}:\n  {error}") from None

@@ -270,8 +270,6 @@ def implied(given: dict[str, Any], recipe: dict[str, Any]) -> dict[str, Any]:
     defaults: dict[str, Any] = {}
     if given.get("vocabulary") != "all":  # the few words of the copies that it lacks would teach it that token
         defaults["forbid_unknown"] = True
-    if given.get("loss"):
-        defaults["label_smoothing"] = 0.0
     if given.get("schedule") == "averaged":
         defaults["warmup_updates"] = 50
         if not (recipe | given).get("scst_epochs"):  # `patience` would end that phase too

@@ -2,7 +2,9 @@
 
 import inspect
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -64,7 +66,6 @@ class OwnCaptioner(Captioner):
         super().__init__()
         self.code, self.vocab_size = OwnCode(size.architecture), len(names)
         self.own = _built(self.code, size, names, feature_size)
-        self._check(feature_size)
 
     def encode(self, features: Tensor, mask: Tensor) -> Memory:
         return [mask, features]
@@ -114,20 +115,22 @@ class OwnCaptioner(Captioner):
         return logits
 
     @torch.no_grad()
-    def _check(self, feature_size: int) -> None:
-        """Both of these mistakes train without an error, and give a score that says nothing of the idea."""
-        generator = torch.Generator().manual_seed(0)
-        features, mask = torch.randn(2, 3, feature_size, generator=generator), torch.ones(2, 3, dtype=torch.bool)
+    def check(self, item: Tensor) -> None:
+        """On one item's vectors. Both mistakes train without an error, and give a score that says nothing."""
+        generator, twin = torch.Generator().manual_seed(0), deepcopy(self).eval()
+        for parameter in twin.parameters():
+            if not parameter.any():  # a layer that starts at zero would hide both
+                parameter.normal_(std=0.1, generator=generator)
+        features, mask = item.expand(2, -1, -1), torch.ones(2, len(item), dtype=torch.bool)
         tokens = torch.randint(self.vocab_size, (2, 3), generator=generator)
-        self.eval()
-        logits = self._logits(features, tokens, mask)
-        close = 1e-3 * float(logits.std()) + 1e-5 * float(logits.abs().max())
+        logits = twin._logits(features, tokens, mask)
+        finite = logits[logits.isfinite()]
+        same = partial(torch.allclose, rtol=0, atol=1e-3 * float(finite.std()) + 1e-5 * float(finite.abs().max()))
         other = torch.cat([tokens[:, :-1], (tokens[:, -1:] + 1) % self.vocab_size], 1)
-        if not torch.allclose(self._logits(features, other, mask)[:, :-1], logits[:, :-1], rtol=0, atol=close):
+        if not same(twin._logits(features, other, mask)[:, :-1], logits[:, :-1]):
             raise InputError(f"{self.code.name} sees the tokens that it is to predict; its attention must be causal")
         cache: list[Tensor] = []
         for place, last in enumerate(tokens.split(1, 1)):
-            stepped, cache = self._step(features, last, mask, cache)
-            if not torch.allclose(stepped, logits[:, place], rtol=0, atol=close):
+            stepped, cache = twin._step(features, last, mask, cache)
+            if not same(stepped, logits[:, place]):
                 raise InputError(f"{self.code.name} gives other logits token by token than for a whole caption")
-        self.train()

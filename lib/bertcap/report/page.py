@@ -1,5 +1,6 @@
 """The executed report notebook as one self-contained HTML page with its code folded away, and as Markdown."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -28,15 +29,34 @@ def _shown(notebook: Path) -> Any:
     return content
 
 
-def as_page(notebook: Path) -> str:
+def _anchor(heading: str) -> str:
+    """As GitHub names a heading."""
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
+def _rendered(exporter: TemplateExporter, notebook: Path, back: str | None) -> str:
+    """`back` is the address of the page over all studies, if this study stands on one."""
+    content, contents = _shown(notebook), {}
+    for cell in content.cells:
+        if cell.cell_type == "markdown" and cell.source.startswith("## "):
+            heading = cell.source.partition("\n")[0].removeprefix("## ")
+            cell.metadata["anchor"] = _anchor(heading)
+            contents[_anchor(heading)] = heading
+    if content.cells:
+        content.cells[0].metadata["before_contents"] = True
+    return exporter.from_notebook_node(content, {"contents": contents, "back": back})[0]
+
+
+def as_page(notebook: Path, back: str | None = None) -> str:
     """nbconvert's `basic` template, which ours extends, loads no outside script."""
     template = (TEMPLATES / "page.html.j2").read_text(encoding="utf-8")
-    exporter = HTMLExporter(template_name="basic", raw_template=template, exclude_anchor_links=True)
-    return exporter.from_notebook_node(_shown(notebook))[0]
+    return _rendered(
+        HTMLExporter(template_name="basic", raw_template=template, exclude_anchor_links=True), notebook, back
+    )
 
 
-def as_markdown(notebook: Path) -> str:
+def as_markdown(notebook: Path, back: str | None = None) -> str:
     """Without the code, and with links to figures/. GitHub shows it under the listing of the study's folder."""
     template = (TEMPLATES / "page.md.j2").read_text(encoding="utf-8")
     exporter = TemplateExporter(raw_template=template, filters={"markdown_text": markdown_text})
-    return exporter.from_notebook_node(_shown(notebook))[0].strip() + "\n"
+    return _rendered(exporter, notebook, back).strip() + "\n"

@@ -17,7 +17,7 @@ from bertcap.analysis.results import BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, S
 from bertcap.data.media import read_image
 from bertcap.errors import InputError
 from bertcap.metrics.catalogue import METRICS, PRIMARY
-from bertcap.report.style import legend, new_figure
+from bertcap.report.style import WIDTH, legend, new_figure
 
 AXES = {"val_loss": "validation loss per token", "train_loss": "training loss per token"}
 PANELS = [("epoch", PRIMARY), ("updates", PRIMARY), ("epoch", "BLEU-4")]
@@ -45,7 +45,7 @@ def _curve(axes: Axes, history: pd.DataFrame, x: str, y: str, colour: str, dashe
     (line,) = axes.plot(xs, ys, marker="o", markersize=2.5, linewidth=1.4, color=colour, linestyle=dashes)
     axes.fill_between(xs, by_epoch[y].min(), by_epoch[y].max(), color=colour, alpha=0.15, linewidth=0)
     axes.set(xlabel=x, ylabel=AXES.get(y, f"validation {y}"))
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.grid(alpha=0.25)
     if (history["phase"] == "scst").any() and y != "train_loss":
         last = history.loc[history["phase"] == "xe", "epoch"].max()
@@ -56,14 +56,20 @@ def _curve(axes: Axes, history: pd.DataFrame, x: str, y: str, colour: str, dashe
 def _with_legend(figure: Figure, keys: dict[str, Any], rows: pd.DataFrame) -> Figure:
     if (rows["phase"] == "scst").any():
         keys["self-critical training starts"] = Line2D([], [], color=BLACK, **SELF_CRITICAL)
-    legend(figure, keys.values(), [textwrap.shorten(label, 70) for label in keys], min(3, len(keys)))
+    legend(figure, keys.values(), [textwrap.shorten(label, 64) for label in keys], min(3, len(keys)))
     return figure
+
+
+def _in_pairs(count: int) -> list[tuple[int, int]]:
+    """Panels stand two in a row. Of an odd number, the first takes a whole row."""
+    first = count % 2
+    return [(0, 0)] * first + [(n, n + 1) for n in range(first, count, 2)]
 
 
 def curves(
     rows: pd.DataFrame, panels: Sequence[tuple[str, str]] = PANELS, floors: pd.DataFrame | None = None
 ) -> Figure | None:
-    """From `curves` joined with `arms`: a line for each arm, a panel for each (x, y), a row for each amount of data.
+    """From `curves` joined with `arms`: a line for each arm, and a panel for each (x, y) and amount of data.
 
     `floors` has such a row for each run of a lookup, at the number of neighbours that it chose.
     """
@@ -72,10 +78,14 @@ def curves(
     if not rows["has_epochs"].all():
         panels = list(dict.fromkeys(("updates", y) for _, y in panels))
     amounts = rows.groupby("amount", sort=False)
-    figure = new_figure(10.5, 0.7 + 2.8 * len(amounts) + 0.2 * (rows["label"].nunique() // 3))
+    names = [str(amount) for amount, _ in amounts]
+    layout: Any = [[f"{name} {n}" for n in pair] for name in names for pair in _in_pairs(len(panels))]
+    figure = new_figure(WIDTH, 0.9 + 2.2 * len(layout) + 0.2 * rows["label"].nunique())
+    grid = figure.subplot_mosaic(layout)
     models = rows.loc[~rows["is_bert"], "model"].unique().tolist()
     keys = {}
-    for row, (amount, arms) in zip(figure.subplots(len(amounts), len(panels), squeeze=False), amounts, strict=True):
+    for amount, arms in amounts:
+        row = [grid[f"{amount} {n}"] for n in range(len(panels))]
         row[0].set_title(str(amount), loc="left")
         for label, history in arms.groupby("label", sort=False):
             arm = history.iloc[0]
@@ -109,7 +119,7 @@ def by_amount(runs: pd.DataFrame, human: pd.DataFrame) -> Figure | None:
     ticks = sorted(runs["train_captions"].unique())
     if len(ticks) < 2:
         return None
-    figure = new_figure(10.5, 3.8)
+    figure = new_figure(WIDTH, 3.8 + 0.2 * runs["label"].nunique())
     axes, keys, lines = figure.subplots(), {}, runs.groupby(["label", "colour"], sort=False)
     for number, ((label, colour), own) in enumerate(lines):
         scores = own.groupby("train_captions")[PRIMARY].agg(["mean", "min", "max"])
@@ -142,7 +152,7 @@ def forest(claims: pd.DataFrame, by_seed: pd.DataFrame) -> Figure | None:
     if claims.empty:
         return None
     texts = [textwrap.wrap(f"{textwrap.shorten(c.label, 140)}: {c.verdict}", 66) for c in claims.itertuples()]
-    figure = new_figure(5.2, 1.5 + 0.165 * sum(len(lines) + 2 for lines in texts))
+    figure = new_figure(WIDTH, 1.5 + 0.165 * sum(len(lines) + 2 for lines in texts))
     axes, top = figure.subplots(), 0
     seeds = by_seed.groupby(["modality", "claim"])["difference"].agg(list)
     for number, ((_, claim), lines) in enumerate(zip(claims.iterrows(), texts, strict=True)):
@@ -187,21 +197,21 @@ def sweep(claims: pd.DataFrame) -> Figure | None:
         return None
     places = np.log(captions) if captions.is_unique else pd.Series(range(len(captions)), captions.index)
     series = claims.groupby(claims["claim"].str.rpartition("@")[0], sort=False)
-    figure = new_figure(10.5, 4.2 + 0.12 * len(series))
+    figure = new_figure(WIDTH, 4 + 0.2 * len(series))
     axes, keys = figure.subplots(), {}
     axes.axhline(0, color=BLACK, linewidth=0.8)
     colours = cycle([BLUE, ORANGE, GREEN, PURPLE, VERMILION, SKY, *SPARE])
     for number, ((name, own), colour) in enumerate(zip(series, colours, strict=False)):
         aside = 0.02 * np.ptp(places) * (number - (len(series) - 1) / 2)
         own = own.assign(x=own["amount"].map(places) + aside).sort_values("x")
-        label = textwrap.shorten(f"{name}. {own['says'].iloc[0]}", 75)
+        label = textwrap.shorten(f"{name}. {own['says'].iloc[0]}", 64)
         (keys[label],) = axes.plot(own["x"], own["difference"], color=colour, linewidth=1.4)
         for _, claim in own.iterrows():
             _estimate(axes, claim, claim["x"], colour, across=False)
     keys["hollow: an estimate, not a test"] = Line2D([], [], marker="o", linestyle="none", color=BLACK, mfc="white")
     axes.set_xticks(places, places.index.str.replace(", ", "\n"))
     metrics = " or ".join(claims["metric"].unique())
-    axes.set(xlabel="point of the sweep", ylabel=f"difference in {metrics}, with its 95% interval")
+    axes.set(xlabel="point of the sweep", ylabel=f"difference in {metrics} (95% interval)")
     axes.margins(x=0.12)
     legend(figure, keys.values(), keys)
     return figure
@@ -211,16 +221,17 @@ def beside_pictures(rows: pd.DataFrame) -> Figure | None:
     """From the columns path, label, colour and caption: each picture beside its captions."""
     if rows.empty:
         return None
-    rows = rows.assign(lines=[textwrap.wrap(text, 92) or [""] for text in rows["caption"]])
+    rows = rows.assign(lines=[textwrap.wrap(text, 54) or [""] for text in rows["caption"]])
     pictures = list(rows.groupby("path", sort=False))
-    heights = [max(8, own["lines"].map(len).sum()) for _, own in pictures]
-    figure = new_figure(11.5, 0.6 + 0.21 * sum(heights))
-    grid = figure.subplots(len(pictures), 2, width_ratios=[1, 5.6], height_ratios=heights, squeeze=False)
+    heights = [max(8, own["lines"].map(len).sum() + len(own) + 1) for _, own in pictures]  # a label takes a line
+    figure = new_figure(WIDTH, 0.6 + 0.165 * sum(heights))
+    grid = figure.subplots(len(pictures), 2, width_ratios=[1, 3], height_ratios=heights, squeeze=False)
     for (left, right), (path, own), height in zip(grid, pictures, heights, strict=True):
         try:
             picture = read_image(path)
             picture.thumbnail((320, 320))
             left.imshow(picture)
+            left.set_anchor("N")
         except InputError:  # region features need no photos
             left.text(0.5, 0.5, "no photo", ha="center")
         right.set_ylim(height, 0)
@@ -232,10 +243,10 @@ def beside_pictures(rows: pd.DataFrame) -> Figure | None:
         }
         y = 0.5
         for line in own.itertuples():
-            right.plot(0.005, y, "s", color=line.colour, markersize=6, transform=text["transform"])
-            right.text(0.02, y - 0.33, textwrap.shorten(line.label, 38, placeholder="…"), weight="bold", **text)
-            right.text(0.33, y - 0.33, "\n".join(line.lines), **text)
-            y += len(line.lines)
+            right.plot(0.015, y, "s", color=line.colour, markersize=6, transform=text["transform"])
+            right.text(0.04, y - 0.4, textwrap.shorten(line.label, 46, placeholder="…"), weight="bold", **text)
+            right.text(0.04, y + 0.6, "\n".join(line.lines), **text)
+            y += 1 + len(line.lines)
         left.axis("off")
         right.axis("off")
     return figure

@@ -20,6 +20,8 @@ from bertcap.data.media import read_image, read_samples
 from bertcap.errors import InputError
 from bertcap.system.storage import markdown_text
 
+WIDTH = 5.2  # inches, of a report's figure: its text can still be read on a phone, and in one column of a paper
+
 pd.options.display.max_colwidth = 160  # whole captions
 pd.options.display.html.use_mathjax = False
 mpl.rcParams.update(
@@ -30,6 +32,7 @@ mpl.rcParams.update(
         "axes.spines.right": False,
         "legend.frameon": False,
         "text.parse_math": False,  # a $ in a caption is a dollar sign
+        "pdf.fonttype": 42,  # publishers refuse the default, Type 3
         "svg.fonttype": "none",
         "svg.hashsalt": "bertcap",
     }
@@ -41,7 +44,7 @@ def new_figure(width: float, height: float) -> Figure:
 
 
 def entitle(figure: Figure, title: str) -> Figure:
-    figure.suptitle(textwrap.fill(title, round(12 * figure.get_figwidth())), fontsize=10, x=0.01, ha="left")
+    figure.suptitle(textwrap.fill(title, round(12.5 * figure.get_figwidth())), fontsize=10, x=0.01, ha="left")
     return figure
 
 
@@ -56,7 +59,9 @@ def legend(figure: Figure, keys: Iterable[Artist], labels: Iterable[str], column
 
 def png(figure: Figure) -> bytes:
     picture = BytesIO()
-    figure.savefig(picture, format="png", dpi=130, metadata={"Software": None})
+    figure.savefig(
+        picture, format="png", dpi=150 if figure.get_figwidth() <= WIDTH else 130, metadata={"Software": None}
+    )
     photos = any(len(image.get_shape()) == 3 for axes in figure.axes for image in axes.images)
     if not photos:  # lines, text and heat maps need few colours, and then take a third of the room or less
         drawn, picture = Image.open(picture).convert("RGB"), BytesIO()
@@ -65,11 +70,12 @@ def png(figure: Figure) -> bytes:
 
 
 def save(figure: Figure, path: Path) -> bytes:
-    """Write it as .png and .svg, and return the former."""
+    """Write it as .png, .svg and .pdf, and return the first."""
     path.parent.mkdir(parents=True, exist_ok=True)
     picture = png(figure)
     path.with_suffix(".png").write_bytes(picture)
     figure.savefig(path.with_suffix(".svg"), metadata={"Date": None, "Creator": None})
+    figure.savefig(path.with_suffix(".pdf"), metadata={"CreationDate": None, "Creator": None, "Producer": None})
     return picture
 
 

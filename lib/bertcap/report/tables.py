@@ -21,7 +21,8 @@ PAPERS = {
     "audio": "Liu et al. 2022 (AudioCaps test split; their own rows are means of three runs, spread in brackets)",
 }
 PAPERS_LAYOUTS = {"image": "coco", "audio": "audiocaps"}
-TEXT_COLUMN = 45  # characters; a longer one wraps in LaTeX
+TEXT_COLUMN = 26  # characters; a longer column wraps
+COLUMN, PAGE = 58, 124  # how many characters of a table fit in one column of a paper, and across both
 LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
@@ -31,13 +32,13 @@ LATEX = {
 KNOWN = "ßæÆøØœŒłŁ°§–—‘’“”…"  # to pdflatex without further packages, as are Latin letters with these accents
 ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
 FLOAT = r"""% needs \usepackage{{booktabs,graphicx}}
-\begin{{table}}
-\centering\small
+\begin{{{kind}}}
+\centering\footnotesize\setlength{{\tabcolsep}}{{4pt}}
 \caption{{{title}.}}\label{{tab:{label}}}
 \resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{%
 {tabular}}}
 \par\smallskip{{\footnotesize\raggedright {notes}\par}}
-\end{{table}}
+\end{{{kind}}}
 """
 
 
@@ -54,6 +55,14 @@ def latex_text(text: str) -> str:
     return "".join(map(_latex_character, unicodedata.normalize("NFC", " ".join(text.split()))))
 
 
+def _latex_cell(text: str, width: int, side: str, aligned: str = "t") -> str:
+    """In as many lines as it needs at so many characters."""
+    lines = [latex_text(line) for line in textwrap.wrap(text, max(width, 1))]
+    if len(lines) < 2:
+        return "".join(lines)
+    return rf"\begin{{tabular}}[{aligned}]{{@{{}}{side}@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"
+
+
 @dataclass
 class Table:
     title: str
@@ -65,6 +74,11 @@ class Table:
     def rows(self) -> list[list[str]]:
         return [list(self.cells.columns), *self.cells.to_numpy().tolist()]
 
+    @property
+    def widths(self) -> list[int]:
+        """Of each column's cells, in characters. Its heading counts by its longest word, since that can wrap."""
+        return [max(map(len, [*cells, *head.split(), ""])) for head, *cells in zip(*self.rows, strict=True)]
+
     def _repr_html_(self) -> str:
         styler = self.cells.style.hide().format(escape="html").format_index(escape="html", axis=1)
         sides = [
@@ -74,6 +88,7 @@ class Table:
         ]
         styler.set_table_styles(sides).set_uuid(f"labels{self.labels}").cell_ids = False
         table = re.sub(r' (id="T_\w+_col\d+"|class="[^"]*col\d+") ?|\n *', "", styler.to_html())  # nothing uses those
+        table = re.sub(rf"<td ?>(?=[^<]{{{TEXT_COLUMN + 1}}})", '<td class="words">', table)
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.title)}</b></p>'
             f'<div style="overflow-x:auto">{table}</div>'
@@ -96,15 +111,27 @@ class Table:
         return "\n".join([self.title, *lines, *(textwrap.fill(note, 110) for note in self.notes)])
 
     def latex(self, label: str) -> str:
-        """A float that is never wider than the text. LaTeX numbers it, so a paper's own number is left out."""
-        long = [max(map(len, column)) > TEXT_COLUMN for column in zip(*self.rows, strict=True)]
-        wrapped = rf"p{{{0.8 / max(2, sum(long)):.2f}\linewidth}}"
-        sides = "l" * self.labels + "r" * (len(long) - self.labels)
-        columns = "".join(wrapped if wraps else side for wraps, side in zip(long, sides, strict=True))
-        styler = self.cells.style.hide().format(latex_text).format_index(latex_text, axis=1)
-        tabular = styler.to_latex(column_format=columns, hrules=True).strip()
-        title = latex_text(re.sub(r"^Table [\dIV]+\. ", "", self.title))
-        return FLOAT.format(title=title, label=label, tabular=tabular, notes=latex_text(" ".join(self.notes)))
+        """A float for one column or across two. LaTeX numbers it, so a paper's own number is left out."""
+        widths, gaps = self.widths, 2 * len(self.widths)
+        long = [width for width in widths if width > TEXT_COLUMN]
+        room = PAGE - gaps - sum(widths) + sum(long)  # for the long columns together
+        cells = self.cells.copy()
+        cells.columns, heads = pd.RangeIndex(len(widths)), []
+        for number, (width, head) in enumerate(zip(self.widths, self.rows[0], strict=True)):
+            if width > TEXT_COLUMN:
+                widths[number] = min(width, max(room * width // sum(long), 24))
+            side = "l" if number < self.labels else "r"
+            cells[number] = [_latex_cell(text, widths[number], side) for text in cells[number]]
+            heads.append(_latex_cell(head, widths[number], side, "b"))
+        sides = "l" * self.labels + "r" * (len(widths) - self.labels)
+        tabular = cells.set_axis(heads, axis="columns").style.hide().to_latex(column_format=sides, hrules=True)
+        return FLOAT.format(
+            kind="table" if sum(widths) + gaps <= COLUMN else "table*",
+            title=latex_text(re.sub(r"^Table [\dIV]+\. ", "", self.title)),
+            label=label,
+            tabular=tabular.strip(),
+            notes=latex_text(" ".join(self.notes)),
+        )
 
     def save(self, path: Path, study: str, values: pd.DataFrame | None = None) -> None:
         """The CSV file holds the `values`, where there are numbers behind the cells."""

@@ -92,7 +92,7 @@ class Report:
         """The reason for each "not run" and "n/a"."""
         absent = runs.dropna(subset="not_run").drop_duplicates("label")
         phases = self.study.phases.merge(runs[["modality", "arm"]].drop_duplicates())
-        reasons = [f"Not run, {row.label}: {row.not_run}." for row in absent.itertuples()]
+        reasons = [f"Not run, {label}: its pre-trained weights were not available." for label in absent["label"]]
         return reasons + [f"n/a: {reason}." for reason in phases["unavailable"].unique() if reason]
 
     def figure(self, name: str, title: str, figure: Figure | None, *, about: pd.DataFrame, shown: bool = True) -> None:

@@ -113,12 +113,12 @@ def copies(given: Given | bool, prepared: Path) -> Path | None:
     return None
 
 
-def fresh_function(given: dict[str, Any] | None, augmented: Path | None) -> dict[str, Any] | None:
+def fresh_function(given: dict[str, Any] | None, augmented: Path | None) -> Augment | None:
     """Notebook 02's settings, if it drew fresh copies by a function."""
-    if given or not (augmented and (augmented / NOTE).exists()):
-        return given
-    settings = read_json(augmented / NOTE, NAME)["settings"]
-    return settings if settings.get("fresh") and settings.get("function") else None
+    if not given and augmented and (augmented / NOTE).exists():
+        given = read_json(augmented / NOTE, NAME)["settings"]
+    rule = Augment(**given or {})
+    return rule if rule.method == "function" and rule.fresh else None
 
 
 def augmenters(given: list[dict[str, Any]] | None, prepared: Path) -> list[dict[str, Any]]:

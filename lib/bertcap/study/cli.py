@@ -37,6 +37,7 @@ def verb_parser(verb: str, program: str) -> argparse.ArgumentParser:
         add("run", type=Path, help="a run's folder under results/STUDY/runs/")
         add("--data", type=Path, default=Path("data"), metavar="DIR", help="the folder that holds the data sets (data)")
         add("--out", type=Path, default=Path("results"), metavar="DIR", help="its work goes to DIR/rerun (results)")
+        add("--code", type=Path, metavar="DIR", help="for a run with your own files: the folder of its study file")
         add("--download", action="store_true", help="first fetch the data that has a stable public address")
         return parser
     if verb == "score":

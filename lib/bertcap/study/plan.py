@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from bertcap.config.arms import Arm, admits_copies
+from bertcap.config.arms import Arm, recorded_arm
 from bertcap.config.baselines import Baselines
 from bertcap.config.keys import DESCRIPTIVE, PATHS, keyed
 from bertcap.config.locations import PACKAGE, SHIPPED, find_notebook, slug
-from bertcap.config.models import NeighboursSize, OwnSize
+from bertcap.config.models import NeighboursSize, OwnSize, admits_copies
 from bertcap.config.schema import Study, resolve_claims
 from bertcap.config.settings import Augment, Evaluate, ImageFeatures, Settings
 from bertcap.data.files import SUFFIXES
@@ -100,6 +100,11 @@ class Plan:
         ]
         turns = sorted(((turn, arm, seed) for arm in arms for turn, seed in enumerate(arm.seeds)), key=lambda t: t[0])
         self.runs = [PlannedRun(arm, seed, self._evaluate(arm, seed)) for _, arm, seed in turns]
+
+    @property
+    def compared(self) -> list[Arm]:
+        """Its own arms, and its baselines."""
+        return [*self.arms, *map(recorded_arm, self.baselines.beside(self.arms) if self.baselines else [])]
 
     def downloads(self, modality: str) -> list[tuple[Source, Path]]:
         """What --download would fetch, and into which folder. Photos are left out where region features serve."""

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bertcap.augmentation.synonyms import read_thesaurus
-from bertcap.config.arms import check_same_sizes
-from bertcap.config.models import BertSize, size_from
+from bertcap.config.models import BertSize, check_same_sizes, size_from
 from bertcap.errors import InputError, Unreachable, listing
 from bertcap.metrics.catalogue import METRICS, PRIMARY, SPICE, unavailable_metrics
 from bertcap.metrics.java import why_no_java
@@ -56,9 +55,7 @@ def check_scoring(plan: Plan, *, fetch: bool) -> list[str]:
 
 def check_seeds(plan: Plan) -> list[str]:
     """Notes on the claims that this study cannot decide, whatever its scores."""
-    seeds = {(arm.modality, arm.name): set(arm.seeds) for arm in plan.arms}
-    for entry in plan.baselines.beside(plan.arms) if plan.baselines else []:
-        seeds[entry["modality"], entry["name"]] = set(entry["seeds"])
+    seeds = {(arm.modality, arm.name): set(arm.seeds) for arm in plan.compared}
     few = [
         name
         for modality, claims in plan.claims.items()
@@ -86,9 +83,9 @@ def check_test_items(plan: Plan, modality: str, items: int) -> list[str]:
     """A note, if so few test items would leave a claim open even with every planned seed."""
     from bertcap.analysis.planning import usual_resolution  # which brings pandas
 
-    seeds = {arm.name: len(arm.seeds) for arm in plan.arms if arm.modality == modality}
+    seeds = {arm.name: len(arm.seeds) for arm in plan.compared if arm.modality == modality}
     claims = {n: c for n, c in plan.claims[modality].items() if c.primary and seeds.keys() >= {*c.arm, *c.over}}
-    draws = {arm.name: arm.train.consensus_draws for arm in plan.arms if arm.modality == modality}
+    draws = {arm.name: arm.train.consensus_draws for arm in plan.compared if arm.modality == modality}
     short: dict[str, tuple[float, float]] = {}
     for name, claim in claims.items():
         count, aim = (

@@ -40,6 +40,7 @@ from bertcap.metrics.catalogue import METRICS
 from bertcap.models.bert_decoder import bert_shape
 from bertcap.models.cnn10 import CNN10
 from bertcap.models.interface import Captioner
+from bertcap.models.own import OwnCaptioner
 from bertcap.system.devices import autocast, choose_device
 from bertcap.system.hub import local_folder, model_folder
 from bertcap.system.own_code import OwnCode
@@ -324,7 +325,10 @@ def _untrained(size: Size, vocabulary: Vocabulary, sample: Sample, settings: Tra
     shape = replace(bert_shape(size), vocab_size=len(vocabulary)) if isinstance(size, BertSize) else None
     trunk = CNN10(sample.channels) if sample.channels else None
     length, width = settings.positions, sample.arrays[0].shape[1]
-    return new_captioner(size, vocabulary.names, width, max_length=length, trunk=trunk, shape=shape).to(choose_device())
+    model = new_captioner(size, vocabulary.names, width, max_length=length, trunk=trunk, shape=shape)
+    if isinstance(model, OwnCaptioner):
+        model.check(torch.tensor(sample.arrays[0][: settings.max_regions], dtype=torch.float32))
+    return model.to(choose_device())
 
 
 def _tried(size: Size, settings: Train, sample: Sample, folder: Path) -> Rates:

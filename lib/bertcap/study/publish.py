@@ -22,7 +22,7 @@ from bertcap.study.plan import Plan, PlannedRun, Trial
 from bertcap.study.recorded import run_record, trial_scores
 from bertcap.study.records import LOG, NOTEBOOK, RECORD, Record
 from bertcap.study.stage import Stage
-from bertcap.study.written import WRITTEN, publish_files, put
+from bertcap.study.written import LEFT_OUT, WRITTEN, publish_files, put
 from bertcap.system.formats import migrated
 from bertcap.system.storage import (
     RUN_SCORES,
@@ -37,6 +37,7 @@ from bertcap.system.storage import (
 )
 
 BASELINES = "baselines"  # the folder of the runs that were recorded by another study
+DRAWN = (".png", ".svg", ".pdf", ".html", ".ipynb")
 REPORTED = ("study.json", "runs", "tuning", BASELINES, PAPER_METRICS)
 
 # Notebooks and scores made fit to share: without this machine's paths, and if need be without the data set.
@@ -299,13 +300,14 @@ def publish_report(stage: Stage, out: Path, redraw: bool) -> None:
     if not all(path.exists() for path in pages.values()):  # a rerun replaces the folder, and these with it
         from bertcap.report.page import as_markdown, as_page
 
-        put(pages["report.html"], as_page(notebook).encode())
-        put(pages["README.md"], as_markdown(notebook).encode())
+        back = None if out.name in LEFT_OUT or out.parent.name == "explore" else "../README.md"
+        put(pages["report.html"], as_page(notebook, back).encode())
+        put(pages["README.md"], as_markdown(notebook, back).encode())
     hidden = (RECORD, LOG, NOTEBOOK)
     files = {name: stage.folder / name for name in files_under(stage.folder) if name not in hidden} | pages
     contents = {name: path.read_bytes() for name, path in files.items()} | {"report.ipynb": shareable(notebook)}
     stamp = _drawn_from(stage)
-    drawn = [name for name in contents if name.endswith((".png", ".svg", ".html", ".ipynb")) and (out / name).exists()]
+    drawn = [name for name in contents if name.endswith(DRAWN) and (out / name).exists()]
     if not redraw and (read_json_if_whole(out / WRITTEN, "written") or {}).get("drawn_from") == stamp:
         contents |= {name: (out / name).read_bytes() for name in drawn}
     publish_files(contents, out, "report", drawn_from=stamp)

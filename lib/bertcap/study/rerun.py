@@ -15,7 +15,7 @@ from bertcap.config.arms import Arm, final_phase
 from bertcap.config.locations import study_files
 from bertcap.config.schema import Study, validated
 from bertcap.config.settings import Augment, Features
-from bertcap.errors import InputError
+from bertcap.errors import InputError, listing
 from bertcap.metrics.catalogue import METRICS, PRIMARY
 from bertcap.study.console import Screen
 from bertcap.study.plan import Plan
@@ -82,8 +82,10 @@ def plan_again(results: Results, arm: Arm, seed: int, request: Request) -> Plan:
 def rerun(given: Namespace, screen: Screen) -> tuple[dict[str, Any], str, bool]:
     """The result as values and in words, and whether it speaks against the recorded score."""
     results, arm, seed = recorded_run(given.run)
-    beside = study_files().get(results.name, Path(results.name))  # where its own files are sought
-    request = Request(beside.with_name("rerun.yml"), given.data.expanduser(), given.out.expanduser())
+    if arm.code and not given.code:  # a folder from someone else must never run a file by itself
+        raise InputError(f"this run uses {listing(sorted(arm.code))}; give the folder of its study file with --code")
+    beside = given.code or study_files().get(results.name, Path(results.name)).parent  # where its own files are
+    request = Request(beside / "rerun.yml", given.data.expanduser(), given.out.expanduser())
     if given.download:
         download(plan_again(results, arm, seed, request), request, screen)
     plan = plan_again(results, arm, seed, request)

@@ -59,7 +59,8 @@ def _unlisted(out: Path) -> dict[str, list[str]]:
 # README.md in a results folder: each study's title, its author's note, and its table of claims.
 
 MARK = "<!-- Written by bertcap, which replaces it after each study. Remove this line to keep your own edits. "
-LEFT_OUT = ("demo", "smoke", "tour", "by_hand")  # they only show how things work
+# These only show how things work.
+LEFT_OUT = ("demo", "smoke", "tour", "by_hand", "drop_words", "focal_loss", "distilgpt2")
 OPENING = """# The studies in this folder
 
 Unless a claim names another metric, differences are in points of CIDEr, which measures how well a caption agrees with

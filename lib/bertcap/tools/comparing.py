@@ -13,10 +13,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from bertcap.analysis.claims import item_scores, pooled_variance
+from bertcap.analysis.claims import pooled_variance
 from bertcap.analysis.intervals import Difference, paired_bootstrap, paired_difference, unpaired_difference
 from bertcap.analysis.results import Results
-from bertcap.config.arms import Arm, final_phase
+from bertcap.config.arms import Arm, final_phase, item_scores
 from bertcap.config.schema import Claim
 from bertcap.data.tables import ColumnsError
 from bertcap.errors import InputError, listing
@@ -33,7 +33,7 @@ Studies: TypeAlias = Callable[[Path], Results]
 
 @dataclass(frozen=True)
 class Comparison:
-    """a − b, × 100, with a 95% interval and a two-sided p-value."""
+    """a − b, × 100, with a 95% interval and a p-value."""
 
     metric: str
     a: float
@@ -44,6 +44,7 @@ class Comparison:
     items: int
     seeds: tuple[int, int]  # the runs of a and of b
     fixed: tuple[bool, bool]  # whether a side is one output, of which no other seed is known
+    bootstrap: bool = False  # whether the p-value is sacreBLEU's, and not the two-sided one that matches the interval
 
     @property
     def seeds_counted(self) -> bool:
@@ -59,6 +60,8 @@ class Comparison:
             scope = f"{side} is one output, not a method: the interval does not allow for other seeds of {side}."
         else:
             scope = "The interval allows for other test items and for other seeds."
+        if self.bootstrap:
+            scope += " The p-value is sacreBLEU's, which is more lenient than the interval."
         return (
             f"{self.metric} on {self.items:,} items: A {self.a:.1f}, B {self.b:.1f}. "
             f"A - B is {self.mean:+.1f} (95% interval {low:+.1f} to {high:+.1f}, p = {self.p_value:.2g}).\n"
@@ -118,11 +121,12 @@ def compare(
     found, fixed = _difference(first, second, ours, theirs, metric)
     levels, sizes = (float(ours.mean()), float(theirs.mean())), (len(ours), len(theirs))
     interval, p = found.interval, found.p_value()
-    if scorer and metric.startswith("BLEU") and all(fixed) and all(len(draws) == 1 for draws in captions):
+    bootstrap = bool(scorer) and metric.startswith("BLEU") and all(fixed) and sum(map(len, captions)) == 2
+    if scorer and bootstrap:
         order = int(metric.removeprefix("BLEU-"))
         of_a, of_b = (scorer.bleu_statistics(draws[0]) for draws in captions)
         interval, p = paired_bootstrap(of_a, of_b, lambda sums: 100 * bleu(sums)[..., order - 1])
-    return Comparison(metric, *levels, found.mean, interval, p, scores.shape[1], sizes, fixed)
+    return Comparison(metric, *levels, found.mean, interval, p, scores.shape[1], sizes, fixed, bootstrap)
 
 
 def _systems(side: Any, studies: Studies) -> list[System]:

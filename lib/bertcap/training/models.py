@@ -10,9 +10,8 @@ import pandas as pd
 import torch
 from torch import nn
 
-from bertcap.config.arms import check_same_features
 from bertcap.config.keys import keyed, without_paths
-from bertcap.config.models import MODELS, BertSize, NeighboursSize, OwnSize, Size, size_from
+from bertcap.config.models import MODELS, BertSize, NeighboursSize, OwnSize, Size, check_same_features, size_from
 from bertcap.config.settings import AudioFeatures, Train
 from bertcap.data.store import SCALE, FeatureStore
 from bertcap.data.subsets import Subset, save_seen, seen_hashes
@@ -129,6 +128,8 @@ def model_for(size: Size, vocabulary: Vocabulary, store: FeatureStore, settings:
     model = new_captioner(size, vocabulary.names, store.width, max_length=settings.positions, trunk=trunk)
     if isinstance(model, BertCaptioner) and isinstance(vocabulary, Pieces) and vocabulary.kept:
         model.decoder.keep_words(vocabulary.kept)
+    if isinstance(model, OwnCaptioner):
+        model.check(torch.tensor(store[next(iter(store.spans))][: settings.max_regions], dtype=torch.float32))
     if settings.init:
         load_start(model, vocabulary, store, Path(settings.init))
     return model.to(choose_device())

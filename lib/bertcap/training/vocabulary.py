@@ -13,8 +13,7 @@ from tokenizers import Tokenizer
 from tokenizers.implementations import BertWordPieceTokenizer, ByteLevelBPETokenizer
 
 from bertcap.augmentation.offered import offered_words
-from bertcap.config.arms import admits_copies, check_same_sizes
-from bertcap.config.models import BertSize, OwnSize, Size
+from bertcap.config.models import BertSize, OwnSize, Size, admits_copies, check_same_sizes
 from bertcap.config.settings import Augment, Train
 from bertcap.errors import InputError
 from bertcap.metrics.tokenizer import BRACKETS, PLAIN_MARKS, tokenize
