@@ -265,5 +265,5 @@ def test_results_never_replace_their_baselines(tmp_path, capsys):
 def test_a_worked_example_plans_one_arm_beside_the_recorded_ones(name):
     plan = make_plan(Request(HOME / f"params/{name}.yml"))
     assert [arm.point for arm in plan.arms] == [{"train.keep_items": 2000}]
-    assert plan.trials[0].train.scripts == [HOME / f"params/{name}.py"]
+    assert plan.runs[0].train.scripts == [HOME / f"params/{name}.py"]
     assert "pretrained@2000" in [entry["name"] for entry in plan.baselines.beside(plan.arms)]

@@ -14,6 +14,7 @@ from bertcap.config.locations import SHIPPED
 from bertcap.config.settings import Augment, Data, Train
 from bertcap.data.audit import audit_files
 from bertcap.data.corpus import make_corpus
+from bertcap.data.layouts import read_layout
 from bertcap.data.subsets import Subset, refuse_seen, save_seen, seen_hashes
 from bertcap.study.cli import main
 
@@ -180,6 +181,17 @@ def copies(tmp_path, rows, columns=("id", "caption")):
 def test_a_copy_of_a_dropped_caption_is_refused(tmp_path, copy):
     with pytest.raises(InputError, match="keep_captions drops"):
         copies(tmp_path, [("1", copy)])
+
+
+def test_resplit_sets_the_datas_own_split_aside(tmp_path):
+    rows = [f"v{n:010},A song,{n < 30}" for n in range(40)]
+    (tmp_path / "musiccaps.csv").write_text("\n".join(["ytid,caption,is_audioset_eval", *rows]))
+    own, anew = (
+        read_layout(Data(layout="musiccaps", folder=".", held_out=0.2, resplit=resplit), tmp_path, "audio")
+        for resplit in (False, True)
+    )
+    assert own["split"].value_counts().to_dict() == {"test": 30, "train": 8, "val": 2}
+    assert anew["split"].value_counts().to_dict() == {"train": 24, "test": 8, "val": 8}
 
 
 def test_a_function_cannot_hand_back_the_dropped_captions_either(tmp_path):

@@ -252,7 +252,6 @@ def test_the_example_decoder_is_hugging_faces_gpt2_on_its_own_pieces(tmp_path):
     tokens = torch.tensor([vocabulary.special.start, *ours]).expand(2, 1, -1)
     logits = model.read(model.encode(features, mask), tokens, Slots(tokens.shape))[len(ours) + 1 :]
     pieces = [tokenizer.eos_token_id, *tokenizer(text)["input_ids"]]
-    inputs = torch.cat([model.own.project(features[1, :2]), theirs.transformer.wte.weight[pieces]])  # without padding
-    places = torch.tensor([0, 0, *range(1, len(pieces) + 1)])
-    wanted = theirs(inputs_embeds=inputs[None], position_ids=places[None], attention_mask=torch.ones(1, len(places)))
-    torch.testing.assert_close(logits[:, ours], wanted.logits[0, 2:, pieces[1:]])
+    inputs = torch.cat([model.own.project(features[1, :2].mean(0))[None], theirs.transformer.wte.weight[pieces]])
+    wanted = theirs(inputs_embeds=inputs[None])
+    torch.testing.assert_close(logits[:, ours], wanted.logits[0, 1:, pieces[1:]])

@@ -84,13 +84,43 @@ def test_every_table_compiles_fits_the_page_and_has_a_label(tmp_path):
     odd = pd.DataFrame({"[a]": [letters[n : n + 20] for n in range(0, len(letters), 20)], "*": "汉 ≤ ± 🐕"})
     saved = [path.read_text(encoding="utf-8") for path in sorted(HOME.glob("results/*/tables/*.tex"))]
     every = [*saved, Table("Table 1. 50% of $x_1$", odd, ["#1 & {2}"]).latex("odd")]
-    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "paper.tex").write_text(preamble + r"\clearpage".join(every) + r"\end{document}", encoding="utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "paper.tex"]
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert (ended.returncode, re.findall(r"(?m)^! .*|Overfull .hbox.*", ended.stdout)) == (0, [])
     assert len(set(re.findall(r"newlabel{tab:(.*?)}", (tmp_path / "paper.aux").read_text()))) == len(every) > 10
     assert not any(r"\caption{Table " in table for table in every)
+
+
+def test_a_wide_table_wraps_and_spans_both_columns_and_a_narrow_one_does_neither():
+    wide = Table("T", pd.DataFrame({"claim": ["word " * 40], "score": ["1.0"]})).latex("a")
+    narrow = Table("T", pd.DataFrame({"arm": ["none"], "score": ["1.0"]})).latex("b")
+    assert (r"\begin{table*}" in wide, wide.count("word"), r"word\\word" in wide) == (True, 40, True)
+    assert (r"\begin{table}" in narrow, r"none & 1.0 \\" in narrow) == (True, True)
+
+
+@pytest.mark.parametrize("study", ["flickr8k", "esc10"])
+def test_every_link_of_a_report_leads_somewhere(study):
+    folder = HOME / "results" / study
+    page, markdown = ((folder / name).read_text(encoding="utf-8") for name in ("report.html", "README.md"))
+    anchors = re.findall(r'href="#([^"]+)"', page)
+    assert len(anchors) > 5
+    assert set(anchors) <= set(re.findall(r'id="([^"]+)"', page))
+    files = [link for link in re.findall(r"\]\(([^)]+)\)", markdown) if not link.startswith("#")]
+    assert "../README.md" in files
+    assert all((folder / link).is_file() for link in files)
+
+
+def test_scores_that_were_added_later_stand_only_beside_their_own_runs():
+    study = load_study(HOME / "results/flickr8k")
+    both = study.paper_metrics.merge(study.scores, on=["arm", "seed"], suffixes=("", " recorded"))
+    assert len(both) == len(study.results.paper_metrics) > 0
+    for metric in ("CIDEr", "BLEU-4", "METEOR"):
+        assert both[metric].tolist() == pytest.approx(both[f"{metric} recorded"].tolist(), abs=0.01)
+    changed = load_study(HOME / "results/flickr8k")
+    changed.results.all_arms[0].finals()[0]["items"]["CIDEr"][0] += 1
+    assert len(changed.paper_metrics) == len(both) - 1
 
 
 def test_a_tables_text_stays_text_in_html():
