@@ -8,7 +8,8 @@ note: >-
   long. That counts against the augmented variants: unchanged copies lose more than BERT's do, so the loss does not rule
   out the paper's gain. For AoANet and X-LAN we did not run the control with unchanged
   copies, so their small gains may come from the extra updates alone. AoANet uses M2's self-critical baseline, because
-  its own lowered the validation score here. SPICE is left out, because it takes minutes for each run.
+  its own lowered the validation score here. SPICE was computed afterwards, for three seeds of each row of the paper's
+  tables.
 seeds: [0, 1, 2]
 threads: 1
 cpu_precision: bf16
