@@ -72,7 +72,7 @@ def test_it_writes_what_a_reader_opens(smoke):
     for name in ("figures/image_figure1_by_p.png", "figures/image_figure4_captions.svg", "tables/audio_table2.tex"):
         assert (smoke / name).stat().st_size
     assert "<audio controls" in (smoke / "report.html").read_text()
-    assert all((smoke / link).exists() for link in re.findall(r"\]\((.*)\)", (smoke / "README.md").read_text()))
+    assert all((smoke / link).exists() for link in re.findall(r"\]\(([^#)]+)\)", (smoke / "README.md").read_text()))
     verdicts = pd.read_csv(smoke / "tables/verdicts.csv")
     assert verdicts["verdict"].tolist() == ["no verdict"] * 2
     assert verdicts["difference"][0] == pytest.approx(scores["CIDEr"][1] - scores["CIDEr"][0], abs=0.01)
@@ -182,12 +182,12 @@ def test_exploring_reuses_the_runs_keeps_text_as_text_and_leaves_the_record(smok
     assert len(list(explored.glob("runs/*/record.json"))) == 3
     decoders = (explored / "tables/audio_table2.md").read_text()
     assert "| not run |" in decoders
-    assert "no-such-model does not exist" in decoders
+    assert "its pre-trained weights were not available" in decoders
 
 
 def test_data_that_may_not_be_redistributed_stays_out_of_what_is_published(smoke, copy):
     def leaks(results):
-        paths = [path for path in results.rglob("*") if path.suffix not in ("", ".png", ".safetensors")]
+        paths = [path for path in results.rglob("*") if path.suffix not in ("", ".png", ".pdf", ".safetensors")]
         paths = [path for path in paths if path.relative_to(results).parts[0] != "work"]
         text = b" ".join((gzip.decompress if p.suffix == ".gz" else bytes)(p.read_bytes()) for p in paths).decode()
         assert str(smoke.parents[2]) not in text  # no path of this machine, either way

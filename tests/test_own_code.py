@@ -11,7 +11,7 @@ import transformers
 from torch.nn import functional as F
 
 from bertcap import InputError
-from bertcap.augmentation.fresh import FunctionCopies
+from bertcap.augmentation.fresh_function import FunctionCopies
 from bertcap.augmentation.table import augment_corpus
 from bertcap.config.keys import keyed, without_paths
 from bertcap.config.locations import HOME

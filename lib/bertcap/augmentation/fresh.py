@@ -1,20 +1,27 @@
-"""Copies that are drawn anew at every showing, from each word's stored candidates or by the user's function."""
+"""Copies that are drawn anew at every showing, from each word's candidates, which are stored once."""
 
 from functools import lru_cache
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from bertcap.augmentation.copies import CHUNK, replacer_for
 from bertcap.augmentation.edits import Candidates, Word, draw_position, draws_for, edit_for, select, splice, words_of
-from bertcap.augmentation.table import checked_copies, function_copies
 from bertcap.config.settings import Augment
 from bertcap.system.arrayfiles import load_arrays, save_arrays
-from bertcap.system.own_code import OwnCode
 from bertcap.system.progress import batches_of
 
 CANDIDATES = "candidates.safetensors"
+
+
+class Fresh(Protocol):
+    rule: Augment
+    first_copy: int  # a caption's copies from this number on are drawn
+
+    def __call__(self, source: int, original: str, showing: int, /) -> str:
+        """A copy of the caption in the corpus row `source`."""
 
 
 def save_candidates(train: pd.DataFrame, settings: Augment, cache: Path | None, folder: Path) -> None:
@@ -74,31 +81,6 @@ class FreshCopies:
             if drawn := draw_position(self._totals(number), barred, chance):
                 edits.append(edit_for(word, self.spellings[self.numbers[self.bounds[number] + drawn[0]]], drawn[1]))
         return splice(original, list(filter(None, edits)))
-
-
-class FunctionCopies:
-    """The user's function is called again for every pass over the items, with another seed each time."""
-
-    def __init__(self, rule: Augment, corpus: pd.DataFrame, table: pd.DataFrame, seed: int) -> None:
-        """`table` has the run's training captions."""
-        self.rule, self.corpus, self.train, self.seed = rule, corpus, corpus.loc[table["source"].unique()], seed
-        self.function, self.first_copy = OwnCode(str(rule.function)), int(rule.keep_original)
-        self._copies = lru_cache(maxsize=1)(self._draw)
-
-    def _draw(self, turn: int) -> dict[int, list[str]]:
-        seed = int(np.random.default_rng([self.seed, turn]).integers(2**32))
-        copies = checked_copies(function_copies(self.function, self.train, seed), self.corpus, self.train, self.rule)
-        by_source: dict[int, list[str]] = {}
-        for source, text in zip(copies["source"].tolist(), copies["caption"].tolist(), strict=True):
-            by_source.setdefault(source, []).append(text)
-        return by_source
-
-    def __call__(self, source: int, original: str, turn: int) -> str:
-        own = self._copies(turn).get(source, [original])
-        return draws_for(self.seed, original, source, turn).choice(own)
-
-
-Fresh = FreshCopies | FunctionCopies
 
 
 def fresh_copies(augmented: Path | None, seed: int) -> FreshCopies | None:

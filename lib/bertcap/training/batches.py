@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from bertcap.augmentation.fresh import Fresh, FunctionCopies
+from bertcap.augmentation.fresh import Fresh
 from bertcap.config.settings import Train
 from bertcap.models.interface import Slots, Special
 from bertcap.training.examples import Inputs
@@ -91,7 +91,7 @@ class CaptionSet:
         size = min(settings.captions_per_item, max(map(len, by_item.values())))
         groups = [(n, rows[k : k + size]) for n, rows in enumerate(by_item.values()) for k in range(0, len(rows), size)]
         self.groups = np.array([[item, *rows, *[-1] * (size - len(rows))] for item, rows in groups])
-        self.by_function = isinstance(fresh, FunctionCopies)
+        self.by_function = fresh is not None and fresh.rule.method == "function"
         self.per_draw = math.ceil(len(groups) / settings.batch_items) if self.by_function else 1  # updates
 
     def _encode(self, text: str, row: np.ndarray) -> None:
