@@ -37,6 +37,9 @@ image:
   tune: {train.lr: [2e-3, 4e-3], model.dropout: [0.05, 0.2]}
   sweep:  # the search validates with fewer samples, which is eight times as quick
     - {train.consensus_samples: 32, train.consensus_top_k: 20, tune: {train.validations: 6}}
-    - {train.consensus_samples: 256, train.consensus_top_k: 8, tune: {train.validations: 3}, tuned_at: {train.consensus_samples: 32}}
+    - train.consensus_samples: 256
+      train.consensus_top_k: 8
+      tune: {train.updates: 7000, train.validations: 2}  # every trial was still improving at 4,000
+      tuned_at: {train.consensus_samples: 32}
   arms:
     aoanet: {at: {train.consensus_samples: 256}}
