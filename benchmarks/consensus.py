@@ -39,5 +39,5 @@ def report(work: Workload) -> None:
         )
         torch.set_num_threads(threads)
     cells = [f"{statistics.median(side):.1f} s" for side in times]
-    row = [f"{ITEMS:,} items, `flickr8k`'s M2, one core, {precision}", *cells, "10 s"]
-    print_table(["Decoding", "A beam of 3", "Consensus of 32 samples", "Target"], [row])
+    row = [f"{ITEMS:,} items, `flickr8k`'s M2, one core, {precision}", *cells]
+    print_table(["Decoding", "A beam of 3", "Consensus of 32 samples"], [row])

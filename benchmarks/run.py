@@ -5,9 +5,7 @@ python benchmarks/run.py models     each model's share of the matrix-product rat
 python benchmarks/run.py growth     time and peak memory at the usual size and at ten times it
 python benchmarks/run.py stores     an epoch over features in memory and on disk, in full and half precision
 python benchmarks/run.py consensus  consensus decoding beside a beam search
-python benchmarks/run.py release    the demo and the usual commands, each beside the last release
-python benchmarks/run.py precision  the core-time of a difference within ±1.5 CIDEr, beside that release; needs --data
-python benchmarks/run.py demo       the demo alone, beside that release
+python benchmarks/run.py commands   the demo and the usual commands
 python benchmarks/run.py            all of them
 """
 
@@ -20,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "lib"))
 
 from bertcap.study.machine import ALLOCATOR
 
-PARTS = ("speed", "models", "growth", "stores", "consensus", "release", "precision")
+PARTS = ("speed", "models", "growth", "stores", "consensus", "commands")
 
 
 def main() -> None:
@@ -29,28 +27,23 @@ def main() -> None:
     parser.add_argument("--captions", type=Path, help="a caption file, such as COCO's; without it, generated captions")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--match", default="", help="only the rows whose function's name holds this")
-    parser.add_argument("--beside", default="7e73517", metavar="COMMIT", help="for `release`")
-    parser.add_argument("--data", type=Path, help="for `precision`: the folder that holds audiocaps/ and audioset/")
     given = parser.parse_args()
-    if given.parts == ["demo"]:
-        given.parts, given.match = ["release"], "demo"
     if set(given.parts) - set(PARTS):
         parser.error(f"the parts are {', '.join(PARTS)}")
     if not ALLOCATOR.items() <= os.environ.items():  # as in a study's kernels, and the same for both sides of a pair
         os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | ALLOCATOR)
 
+    import commands
     import consensus
     import growth
     import model_rates
-    import precision
-    import release
     import speed
     import stores
     from workload import Workload
 
-    work = Workload(given.captions, given.repeats, given.match, given.beside, given.data)
+    work = Workload(given.captions, given.repeats, given.match)
     print(work.describe())
-    for name, part in zip(PARTS, (speed, model_rates, growth, stores, consensus, release, precision), strict=True):
+    for name, part in zip(PARTS, (speed, model_rates, growth, stores, consensus, commands), strict=True):
         if name in given.parts or not given.parts:
             part.report(work)
 

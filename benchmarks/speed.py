@@ -36,17 +36,11 @@ AUTHORS_GFLOPS, AUTHORS_CAPTIONS, AUTHORS_IMAGES = 119, 10.4, 1.4
 Rows = Iterator[list[str]]
 
 
-def row(work: str, beside: str, unit: str, amount: int, times: list[list[float]], target: float) -> list[str]:
+def row(work: str, beside: str, unit: str, amount: int, times: list[list[float]]) -> list[str]:
     """`times` are theirs, then ours."""
     ratios = [a / b for a, b in zip(*times, strict=True)]
     rates = [f"{amount / statistics.median(side):,.1f} {unit}/s" for side in times]
-    return [
-        work,
-        beside,
-        *rates,
-        f"{statistics.median(ratios):.1f} × ({min(ratios):.1f}–{max(ratios):.1f})",
-        f"{target:g} ×",
-    ]
+    return [work, beside, *rates, f"{statistics.median(ratios):.1f} × ({min(ratios):.1f}–{max(ratios):.1f})"]
 
 
 def augmentation(work: Workload) -> Rows:
@@ -58,13 +52,13 @@ def augmentation(work: Workload) -> Rows:
         lambda: augment(texts, selection="count", draw="top_k", device="cpu", int8=True),
     )
     name = "BERT-base augmentation, p = 0.1, nothing cached"
-    yield row(name, "nlpaug", "captions", len(texts), [theirs, exact], 2.5)
+    yield row(name, "nlpaug", "captions", len(texts), [theirs, exact])
     words = [(own := words_of(text)[0])[n % len(own)] for n, text in enumerate(texts)]
     models = (masked_lm("bert-base-uncased", "cpu", int8) for int8 in (False, True))
     a, b = (torch.cat([probabilities for _, probabilities in lm.distributions(words, 64)]) for lm in models)
     distance, same = (a - b).abs().sum(1) / 2, (a.argmax(1) == b.argmax(1)).float().mean()
     name = f"In int8: total variation {distance.mean():.3f} (at most {distance.max():.2f}), same best word {same:.0%}"
-    yield row(name, "nlpaug", "captions", len(texts), [theirs, rounded], 10)
+    yield row(name, "nlpaug", "captions", len(texts), [theirs, rounded])
 
 
 @contextlib.contextmanager
@@ -98,9 +92,7 @@ def scoring(work: Workload) -> Rows:
         tokenizer._chunk_tokens.cache_clear()
         score(candidates, references)
 
-    yield row(
-        "Tokenise; BLEU, ROUGE-L, CIDEr; 5,000 items", "pycocoevalcap", "items", 5000, work.seconds(theirs, ours), 15
-    )
+    yield row("Tokenise; BLEU, ROUGE-L, CIDEr; 5,000 items", "pycocoevalcap", "items", 5000, work.seconds(theirs, ours))
 
 
 def m2(work: Workload) -> Rows:
@@ -126,13 +118,13 @@ def m2(work: Workload) -> Rows:
         step = work.median(lambda: update(self_critical(model, captions.batch(plans[0]), reward, settings)[0]))
         share = work.median(lambda: reward(tokens[:10], fifty[:10, 0])) / step
         name = f"CIDEr-D reward, 50 images × 5 ({share:.2%} of an M2 self-critical step)"
-        yield row(name, "pycocoevalcap", "samples", 250, times, 20)
+        yield row(name, "pycocoevalcap", "samples", 250, times)
 
         (ours,) = work.seconds(
             lambda: list(map(update, (cross_entropy(model, captions.batch(plan))[0] for plan in plans[:6])))
         )
         theirs = [300 / (AUTHORS_CAPTIONS * scale)] * work.repeats
-        yield row("M2 at paper size, cross-entropy", "the authors' code, scaled", "captions", 300, [theirs, ours], 2.5)
+        yield row("M2 at paper size, cross-entropy", "the authors' code, scaled", "captions", 300, [theirs, ours])
 
         batch, endless = captions.batch(fifty), vocabulary.special._replace(banned=(1, 2, 3))
         with torch.no_grad():
@@ -140,13 +132,11 @@ def m2(work: Workload) -> Rows:
                 lambda: beam_search(model.eval(), model.encode(batch.features, batch.mask), endless, 5, 20)
             )
         theirs = [50 / (AUTHORS_IMAGES * scale)] * work.repeats
-        yield row(
-            "M2 at paper size, beam 5, all 20 steps", "the authors' code, scaled", "images", 50, [theirs, ours], 7
-        )
+        yield row("M2 at paper size, beam 5, all 20 steps", "the authors' code, scaled", "images", 50, [theirs, ours])
 
 
 @torch.no_grad()
-def decoder(work: Workload, name: str, clips: int, target: float) -> list[str]:
+def decoder(work: Workload, name: str, clips: int) -> list[str]:
     model: Any = build_model(name, feature_size=512).eval()
     folder = model_folder(size_from({"architecture": name}).model_dump()["checkpoint"])
     twin = transformers.AutoModelForCausalLM.from_pretrained(folder, is_decoder=True, add_cross_attention=True).eval()
@@ -170,24 +160,17 @@ def decoder(work: Workload, name: str, clips: int, target: float) -> list[str]:
         lambda: beam_search(model, model.encode(features, mask), endless, 5, 20, "normalised"),
     )
     return row(
-        f"{MODELS[name].label}, beam 5, 20 steps, {clips} clips",
-        "Hugging Face `generate`",
-        "clips",
-        clips,
-        times,
-        target,
+        f"{MODELS[name].label}, beam 5, 20 steps, {clips} clips", "Hugging Face `generate`", "clips", clips, times
     )
 
 
 def decoders(work: Workload) -> Rows:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    yield decoder(work, "bert_tiny", 32, 2)
-    yield decoder(work, "bert_base", 16, 1.3)
+    yield decoder(work, "bert_tiny", 32)
+    yield decoder(work, "bert_base", 16)
 
 
 def report(work: Workload) -> None:
     parts = [part for part in (augmentation, scoring, m2, decoders) if work.match in part.__name__]
-    print_table(
-        ["Work", "Beside", "Theirs", "Ours", "Ratio (range)", "Target"], (line for part in parts for line in part(work))
-    )
+    print_table(["Work", "Beside", "Theirs", "Ours", "Ratio (range)"], (line for part in parts for line in part(work)))

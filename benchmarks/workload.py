@@ -25,11 +25,8 @@ from bertcap.training.vocabulary import Vocabulary, Words
 
 
 class Workload:
-    def __init__(
-        self, file: Path | None, repeats: int, match: str = "", beside: str = "", data: Path | None = None
-    ) -> None:
-        self.data = data
-        self.file, self.repeats, self.match, self.beside = file, repeats, match, beside
+    def __init__(self, file: Path | None, repeats: int, match: str = "") -> None:
+        self.file, self.repeats, self.match = file, repeats, match
         if file:
             self.items = [texts[:5] for texts in captions_by_item(read_captions(file)).values() if len(texts) >= 5]
         else:
