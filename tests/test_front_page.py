@@ -1,20 +1,91 @@
-"""The page over all studies: what it holds, and when it is written."""
+"""The first page of a results folder: the findings beside the recorded studies, and elsewhere a plain index."""
 
 import json
+import re
 import shutil
 
+import pandas as pd
+import pytest
+
+import bertcap
 from bertcap.config.locations import HOME
-from bertcap.study.written import update_front_page
+from bertcap.study.front_page import update_index
+from cells import run_notebook
+
+RESULTS = HOME / "results"
 
 
-def test_the_page_over_all_studies_follows_them_and_never_replaces_the_users(tmp_path):
-    shutil.copytree(HOME / "results/flickr8k", tmp_path / "mine", ignore=shutil.ignore_patterns("work", "notebooks"))
-    (tmp_path / "other").mkdir()
+def test_the_index_follows_the_studies_and_never_replaces_the_users_page(tmp_path):
+    for name in ("mine", "other"):
+        (tmp_path / name).mkdir()
+    study = json.loads((RESULTS / "esc10_captioner/study.json").read_text())
+    (tmp_path / "mine/study.json").write_text(json.dumps(study))
     (tmp_path / "other/study.json").write_text("{}")
-    page = update_front_page(tmp_path)
-    assert all(text in page.read_text() for text in ("−2.5 (−4.5 to −0.5)", "(mine/README.md)", "could not be read"))
-    study = json.loads((tmp_path / "mine/study.json").read_text())
-    (tmp_path / "mine/study.json").write_text(json.dumps(study | {"title": "Retitled"}))
-    assert "Retitled" in update_front_page(tmp_path).read_text()
-    page.write_text("My notes")
-    assert (update_front_page(tmp_path), page.read_text()) == (None, "My notes")
+    page, html = update_index(tmp_path), tmp_path / "index.html"
+    assert all(text in page.read_text() for text in ("(mine/README.md)", "could not be read"))
+    (tmp_path / "mine/study.json").write_text(json.dumps(study | {"title": "<i>Retitled"}))
+    assert "&lt;i&gt;Retitled" in update_index(tmp_path).read_text()
+    assert '<a href="mine/report.html">mine</a> &lt;i&gt;Retitled' in html.read_text()
+    for own in (page, html):
+        own.write_text("My notes")
+    assert (update_index(tmp_path), page.read_text(), html.read_text()) == (None, "My notes", "My notes")
+
+
+def test_a_study_beside_the_recorded_ones_leaves_the_findings_alone(tmp_path):
+    (tmp_path / "mine").mkdir()
+    for name in ("README.md", "written.json"):
+        shutil.copyfile(RESULTS / name, tmp_path / name)
+    shutil.copyfile(RESULTS / "esc10_captioner/study.json", tmp_path / "mine/study.json")
+    assert update_index(tmp_path) is None
+    assert (tmp_path / "README.md").read_bytes() == (RESULTS / "README.md").read_bytes()
+
+
+@pytest.fixture(scope="module")
+def findings(tmp_path_factory):
+    """Notebook 08's variables, and its prose."""
+    prose = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bertcap.report.style.show", lambda *_: None)
+        patch.setattr("bertcap.report.findings.display", lambda shown, **_: prose.append(shown))
+        variables = run_notebook("08", results=RESULTS, output=tmp_path_factory.mktemp("findings"))
+    return variables, [shown["text/markdown"] for shown in prose if isinstance(shown, dict)]
+
+
+def test_the_committed_findings_follow_from_the_recorded_runs(findings):
+    variables, prose = findings
+    made, saved = ({p.name: p.read_text() for p in f.glob("tables/*.md")} for f in (variables["page"].folder, RESULTS))
+    assert made == saved != {}
+    committed = (RESULTS / "README.md").read_text(encoding="utf-8")
+    assert [text for text in prose if text not in committed] == [] != prose
+
+
+def test_a_changed_verdict_stops_the_findings(findings, tmp_path, monkeypatch):
+    studies = findings[0]["studies"]
+    monkeypatch.setattr(bertcap, "load_study", lambda folder: studies[folder.name])
+    monkeypatch.setattr(studies["flickr8k"], "verdicts", studies["flickr8k"].verdicts.assign(verdict="supported"))
+    with pytest.raises(AssertionError):
+        run_notebook("08", results=RESULTS, output=tmp_path)
+
+
+def test_a_gain_is_over_the_baseline_of_its_own_block():
+    table = pd.read_csv(RESULTS / "tables/image_table1.csv").set_index(["source", "row"])["CIDEr gain, %"]
+    assert table["published", "BERT, d = 2, p = 0.1"] == pytest.approx(100 * 2.7 / 126.1, abs=0.001)
+    verdicts = pd.read_csv(RESULTS / "flickr8k/tables/verdicts.csv")
+    assert table["ours", "BERT, d = 2, p = 0.1"] == pytest.approx(verdicts["gain"][0], abs=0.01)
+    twins = pd.read_csv(RESULTS / "tables/audio_table4.csv").set_index(["source", "row"])["CIDEr gain, %"]
+    assert twins["published", "BERT_base"] == pytest.approx(100 * (63.4 / 61.0 - 1), abs=0.001)
+
+
+def test_every_table_and_curve_of_both_papers_is_on_the_page_and_every_link_leads_somewhere():
+    markdown, page = ((RESULTS / name).read_text(encoding="utf-8") for name in ("README.md", "index.html"))
+    for text in (markdown, page):
+        shown = set(re.findall(r"(?:Table|Figure) [\dIV]+(?=\. )", text))
+        assert shown == {*(f"Table {n}" for n in "1 2 I II III IV".split()), *(f"Figure {n}" for n in "123")}
+    links = re.findall(r"\]\(([^)#]+)", markdown) + re.findall(r'<a href="([^"#]+)', page)
+    assert [link for link in links if not (RESULTS / link).is_file()] == []
+    assert "flickr8k/report.html" in links
+
+
+def test_the_readme_repeats_the_findings_numbers(findings):
+    readme = " ".join((HOME / "README.md").read_text(encoding="utf-8").split())
+    assert [name for name in ("words_worth", "weights_worth") if f"about {findings[0][name]}" not in readme] == []

@@ -13,12 +13,15 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+import bertcap
 from bertcap import load_study
 from bertcap.config.locations import HOME
 from bertcap.report import plots, style
 from bertcap.report.tables import Table, published_rows, published_scores
 from bertcap.study import by_hand
 from bertcap.system.storage import markdown_text
+
+TABLES = [*HOME.glob("results/tables/*.tex"), *HOME.glob("results/*/tables/*.tex")]
 
 
 def saved(study, table):
@@ -82,7 +85,7 @@ def test_any_text_is_one_plain_paragraph_in_markdown(text):
 def test_every_table_compiles_fits_the_page_and_has_a_label(tmp_path):
     letters = "".join(chr(n) for n in range(32, 0x180) if unicodedata.category(chr(n))[0] != "C")
     odd = pd.DataFrame({"[a]": [letters[n : n + 20] for n in range(0, len(letters), 20)], "*": "汉 ≤ ± 🐕"})
-    saved = [path.read_text(encoding="utf-8") for path in sorted(HOME.glob("results/*/tables/*.tex"))]
+    saved = [path.read_text(encoding="utf-8") for path in sorted(TABLES)]
     every = [*saved, Table("Table 1. 50% of $x_1$", odd, ["#1 & {2}"]).latex("odd")]
     preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "paper.tex").write_text(preamble + r"\clearpage".join(every) + r"\end{document}", encoding="utf-8")
@@ -129,6 +132,13 @@ def test_a_tables_text_stays_text_in_html():
     assert "&lt;script&gt;1&lt;/script&gt; &amp; more" in table._repr_html_()
 
 
+def test_a_blocks_heading_spans_its_table_and_stays_text():
+    table = Table("T", pd.DataFrame({"": ["<b> & " * 20, "a"], "score": ["", "1.0"]}), headings=[0])
+    assert '<th colspan="2" style="text-align:left">&lt;b&gt; &amp; ' in table._repr_html_()
+    assert "| **&lt;b&gt; &amp; " in table._repr_markdown_()
+    assert r"\multicolumn{2}{l}{\emph{\textless{}b\textgreater{} \& " in table.latex("t")
+
+
 def test_the_report_notebook_obeys_a_studys_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert by_hand.study_folder("flickr8k") == HOME / "results/flickr8k"
@@ -139,18 +149,22 @@ def test_the_report_notebook_obeys_a_studys_name(tmp_path, monkeypatch):
 def test_the_citation_file_has_the_keys_that_its_format_requires():
     citation = yaml.safe_load((HOME / "CITATION.cff").read_text(encoding="utf-8"))
     assert citation.keys() >= {"cff-version", "message", "title", "authors"}
+    assert citation["version"] == bertcap.__version__
+    readme = (HOME / "README.md").read_text(encoding="utf-8")
+    assert f"version = {{{citation['version']}}}" in readme
+    assert f"year = {{{citation['date-released'].year}}}" in readme
     assert [paper.keys() >= {"type", "title", "authors"} for paper in citation["references"]] == [True, True]
 
 
 @pytest.mark.parametrize("name", ["audiocaps_labels", "flickr8k_fair"])
 def test_the_plot_by_amount_spans_each_variants_seeds_and_its_legend_fits(name):
     study = load_study(HOME / "results" / name)
-    figure = plots.by_amount(study.arms.merge(study.scores), study.human)
+    figure = plots.by_amount({"": study.arms.merge(study.scores)}, study.human)
     bars = [bar for group in figure.axes[0].collections for bar in group.get_segments()]
     spans = study.scores.groupby("arm")["CIDEr"].agg(["min", "max"]).sort_values("min")
     assert np.array(sorted(tuple(bar[:, 1]) for bar in bars)) == pytest.approx(spans.to_numpy(), abs=0.01)
     assert len({bar[0, 0] for bar in bars}) == len(bars)
-    (legend,) = figure.legends
+    (legend,) = figure.subfigs[0].legends
     assert legend.get_window_extent().width <= figure.bbox.width
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from bertcap.training.finished import run_captions
     from bertcap.training.models import build_model
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "InputError",
     "Scores",

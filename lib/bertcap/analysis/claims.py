@@ -1,7 +1,7 @@
 """From a study's claims and its runs to a verdict on each."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -37,6 +37,7 @@ class Finding:
     arms: list[Arm]  # those of `claim.arm`, then of `claim.over`
     by_seed: np.ndarray  # the difference, for each seed that all its arms have run
     why_not: str | None = None  # why there is no verdict
+    seeds: Sequence[int] = ()  # those of `by_seed`
     counts: bool = False  # it has, or awaits, the runs for a test
     difference: Difference | None = None
     p: float | None = None
@@ -197,7 +198,7 @@ def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm], view: 
     arms = [known[arm] for arm in claim.arm + claim.over]
     planned = [seed for seed in arms[0].seeds if all(seed in arm.seeds for arm in arms)]
     seeds = [seed for seed in planned if all(seed in arm.runs for arm in arms)]
-    finding = Finding(name, modality, claim, arms, np.empty(0), counts=len(planned) >= FEWEST_SEEDS)
+    finding = Finding(name, modality, claim, arms, np.empty(0), seeds=seeds, counts=len(planned) >= FEWEST_SEEDS)
     if not finding.counts:
         finding.why_not = f"fewer than {FEWEST_SEEDS} seeds"
     elif seeds != planned:  # testing after every seed would be many chances to be wrong
@@ -206,7 +207,7 @@ def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm], view: 
         return finding
     runs = [arm.runs[seed] for arm in arms for seed in seeds]
     if claim.measure == "test":
-        scores, lack = _final_scores(runs, view, claim.metric), f"its runs did not record {claim.metric} by item"
+        scores, lack = final_scores(runs, view, claim.metric), f"its runs did not record {claim.metric} by item"
     else:
         scores, lack = _validation_scores(runs, claim.measure), "its arms were never validated over the same updates"
     if scores is None:
@@ -221,7 +222,7 @@ def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm], view: 
     return finding
 
 
-def _final_scores(runs: list[dict[str, Any]], view: View, metric: str) -> np.ndarray | None:
+def final_scores(runs: list[dict[str, Any]], view: View, metric: str) -> np.ndarray | None:
     """(runs, items): the scores in this view, of which test items are joined by id. None if a run lacks them."""
     rows = []
     for run in runs:

@@ -22,6 +22,7 @@ from bertcap.analysis.results import (
     scores_hash,
     starts_at_random,
 )
+from bertcap.analysis.worth import Worth, worth
 from bertcap.config.arms import Arm, final_phase
 from bertcap.config.models import BertSize, NeighboursSize
 from bertcap.config.schema import at_point
@@ -250,6 +251,13 @@ class StudyTables:
                     views[name] = self._seen(found, final_phase, name)
             rows += [self._claim(found) | {"view": name} | _estimate(v) for name, v in views.items() if len(v.by_seed)]
         return pd.DataFrame(rows, columns=[*CLAIM, "view", "difference", "low", "high"])
+
+    @cached_property
+    def worth(self) -> pd.DataFrame:
+        """A row for each claim whose baseline ran at several amounts of data: its difference, in human captions."""
+        each = ((found, worth(self.results, found)) for found in self._findings)
+        rows = [self._claim(found) | own._asdict() for found, own in each if own]
+        return pd.DataFrame(rows, columns=[*CLAIM, *Worth._fields])
 
     @cached_property
     def seeds_needed(self) -> pd.DataFrame:

@@ -34,8 +34,8 @@ def _anchor(heading: str) -> str:
     return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
 
 
-def _rendered(exporter: TemplateExporter, notebook: Path, back: str | None) -> str:
-    """`back` is the address of the page over all studies, if this study stands on one."""
+def _rendered(exporter: TemplateExporter, notebook: Path, listed: bool) -> str:
+    """A study that is `listed` on the page over all studies leads back to that."""
     content, contents = _shown(notebook), {}
     for cell in content.cells:
         if cell.cell_type == "markdown" and cell.source.startswith("## "):
@@ -44,19 +44,25 @@ def _rendered(exporter: TemplateExporter, notebook: Path, back: str | None) -> s
             contents[_anchor(heading)] = heading
     if content.cells:
         content.cells[0].metadata["before_contents"] = True
-    return exporter.from_notebook_node(content, {"contents": contents, "back": back})[0]
+    return exporter.from_notebook_node(content, {"contents": contents, "listed": listed})[0]
 
 
-def as_page(notebook: Path, back: str | None = None) -> str:
+def _to_pages(markdown: str) -> str:
+    """A link to a study's report leads to its HTML twin."""
+    return markdown.replace("/README.md", "/report.html")
+
+
+def as_page(notebook: Path, listed: bool = False) -> str:
     """nbconvert's `basic` template, which ours extends, loads no outside script."""
     template = (TEMPLATES / "page.html.j2").read_text(encoding="utf-8")
-    return _rendered(
-        HTMLExporter(template_name="basic", raw_template=template, exclude_anchor_links=True), notebook, back
+    exporter = HTMLExporter(
+        template_name="basic", raw_template=template, exclude_anchor_links=True, filters={"to_pages": _to_pages}
     )
+    return _rendered(exporter, notebook, listed)
 
 
-def as_markdown(notebook: Path, back: str | None = None) -> str:
+def as_markdown(notebook: Path, listed: bool = False) -> str:
     """Without the code, and with links to figures/. GitHub shows it under the listing of the study's folder."""
     template = (TEMPLATES / "page.md.j2").read_text(encoding="utf-8")
     exporter = TemplateExporter(raw_template=template, filters={"markdown_text": markdown_text})
-    return _rendered(exporter, notebook, back).strip() + "\n"
+    return _rendered(exporter, notebook, listed).strip() + "\n"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
@@ -27,6 +27,7 @@ SEED: dict[str, Any] = {"marker": "|", "markersize": 5, "linestyle": "none", "al
 MARGIN: dict[str, Any] = {"color": GREEN, "alpha": 0.13, "linewidth": 0}
 PAPER: dict[str, Any] = {"marker": "D", "markersize": 5.5, "linestyle": "none", "color": ORANGE}
 LEVEL: dict[str, Any] = {"linestyle": ":", "linewidth": 1.4}
+RANDOM_START: dict[str, Any] = {"linestyle": "--", "markerfacecolor": "white"}
 SELF_CRITICAL: dict[str, Any] = {"marker": "D", "markersize": 6, "linestyle": "none", "markerfacecolor": "white"}
 
 
@@ -114,25 +115,38 @@ def one_run(history: list[dict[str, Any]], metric: str = PRIMARY) -> Figure:
     return _with_legend(figure, keys, rows)
 
 
-def by_amount(runs: pd.DataFrame, human: pd.DataFrame) -> Figure | None:
-    """From `scores` joined with `arms`: the test score against the number of human captions. Bars span the seeds."""
+def _score_by_amount(panel: SubFigure, title: str, runs: pd.DataFrame, human: pd.DataFrame) -> None:
     ticks = sorted(runs["train_captions"].unique())
-    if len(ticks) < 2:
-        return None
-    figure = new_figure(WIDTH, 3.8 + 0.2 * runs["label"].nunique())
-    axes, keys, lines = figure.subplots(), {}, runs.groupby(["label", "colour"], sort=False)
+    axes, keys, lines = panel.subplots(), {}, runs.groupby(["label", "colour"], sort=False)
     for number, ((label, colour), own) in enumerate(lines):
         scores = own.groupby("train_captions")[PRIMARY].agg(["mean", "min", "max"])
         xs = scores.index * (ticks[-1] / ticks[0]) ** (0.007 * (number - (len(lines) - 1) / 2))  # so that no bar hides
         name = label if label not in keys else f"{label}; {own['amount'].iloc[0]}"
-        (keys[name],) = axes.plot(xs, scores["mean"], "o--" if own["random_start"].all() else "o-", color=colour)
+        look = RANDOM_START if own["random_start"].all() else {}
+        (keys[name],) = axes.plot(xs, scores["mean"], marker="o", color=colour, **look)
         axes.vlines(xs, scores["min"], scores["max"], color=colour, alpha=0.5)
     for score in human.merge(runs[["modality"]].drop_duplicates()).get(PRIMARY, []):
         keys["A held-out human caption"] = axes.axhline(score, color=BLACK, **LEVEL)
     axes.set(xscale="log", xlabel="human training captions", ylabel=f"test {PRIMARY}")
+    axes.set_title(title, loc="left")
     axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     axes.minorticks_off()
-    legend(figure, keys.values(), keys, 3)
+    axes.grid(alpha=0.25)
+    legend(panel, keys.values(), keys, 3)
+
+
+def by_amount(panels: dict[str, pd.DataFrame], human: pd.DataFrame) -> Figure | None:
+    """The test score against the number of human captions. Bars span the seeds.
+
+    Each panel has a title, and rows of `scores` joined with `arms`.
+    """
+    if any(runs["train_captions"].nunique() < 2 for runs in panels.values()):
+        return None
+    heights = [3 + 0.15 * runs["label"].nunique() for runs in panels.values()]
+    figure = new_figure(WIDTH, 0.8 + sum(heights))
+    places = figure.subfigures(len(panels), height_ratios=heights, squeeze=False)
+    for place, (title, runs) in zip(places.flat, panels.items(), strict=True):
+        _score_by_amount(place, title, runs, human)
     return figure
 
 
@@ -154,7 +168,7 @@ def forest(claims: pd.DataFrame, by_seed: pd.DataFrame) -> Figure | None:
     texts = [textwrap.wrap(f"{textwrap.shorten(c.label, 140)}: {c.verdict}", 66) for c in claims.itertuples()]
     figure = new_figure(WIDTH, 1.5 + 0.165 * sum(len(lines) + 2 for lines in texts))
     axes, top = figure.subplots(), 0
-    seeds = by_seed.groupby(["modality", "claim"])["difference"].agg(list)
+    seeds = by_seed.groupby(["study", "modality", "claim"])["difference"].agg(list)
     for number, ((_, claim), lines) in enumerate(zip(claims.iterrows(), texts, strict=True)):
         bottom = top + len(lines) + 2
         row, height = bottom - 1.1, [bottom - 1.6, bottom - 0.2]
@@ -163,7 +177,7 @@ def forest(claims: pd.DataFrame, by_seed: pd.DataFrame) -> Figure | None:
             axes.axhspan(top, bottom, color="black", alpha=0.04, linewidth=0)
         place = axes.get_yaxis_transform()
         axes.text(0.01, top + 0.2, "\n".join(lines), color=colour, va="top", transform=place, in_layout=False)
-        own = seeds[claim["modality"], claim["claim"]]
+        own = seeds[claim["study"], claim["modality"], claim["claim"]]
         axes.plot(own, [row + 0.55] * len(own), color=colour, **SEED)
         _estimate(axes, claim, row, colour if claim["primary"] else GREY, across=True)
         axes.plot([0, 0], height, color=BLACK, linewidth=0.8)

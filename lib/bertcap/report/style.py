@@ -13,7 +13,7 @@ import pandas as pd
 import soundfile
 from IPython.display import display
 from matplotlib.artist import Artist
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from PIL import Image
 
 from bertcap.data.media import read_image, read_samples
@@ -48,7 +48,7 @@ def entitle(figure: Figure, title: str) -> Figure:
     return figure
 
 
-def legend(figure: Figure, keys: Iterable[Artist], labels: Iterable[str], columns: int = 2) -> None:
+def legend(figure: Figure | SubFigure, keys: Iterable[Artist], labels: Iterable[str], columns: int = 2) -> None:
     """Under the plots, in fewer columns if so many would reach the edges of the figure."""
     keys, labels = list(keys), list(labels)
     drawn = figure.legend(keys, labels, loc="outside lower center", ncols=columns)

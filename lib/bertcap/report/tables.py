@@ -1,10 +1,12 @@
 """A table as HTML, Markdown, LaTeX, CSV and plain text, in which any text stays text; and the usual cells."""
 
+import math
 import re
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,7 @@ PAPERS = {
 PAPERS_LAYOUTS = {"image": "coco", "audio": "audiocaps"}
 TEXT_COLUMN = 26  # characters; a longer column wraps
 COLUMN, PAGE = 58, 124  # how many characters of a table fit in one column of a paper, and across both
+GAP = 2  # characters between two columns
 LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
@@ -36,7 +39,13 @@ FLOAT = r"""% needs \usepackage{{booktabs,graphicx}}
 \centering\footnotesize\setlength{{\tabcolsep}}{{4pt}}
 \caption{{{title}.}}\label{{tab:{label}}}
 \resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{%
-{tabular}}}
+\begin{{tabular}}{{{sides}}}
+\toprule
+{head} \\
+\midrule
+{body}
+\bottomrule
+\end{{tabular}}}}
 \par\smallskip{{\footnotesize\raggedright {notes}\par}}
 \end{{{kind}}}
 """
@@ -69,40 +78,55 @@ class Table:
     cells: pd.DataFrame  # of text
     notes: Sequence[str] = ()
     labels: int = 1  # how many columns, from the left, hold words rather than numbers
+    headings: Sequence[int] = ()  # the rows of `cells` that only name the block below them
+
+    @classmethod
+    def of(cls, title: str, cells: pd.DataFrame, notes: Iterable[str | None], labels: int = 1) -> "Table":
+        """From cells of any kind, without the columns and the notes that are empty."""
+        text = cells.astype(object).fillna("").map(str)
+        filled = (text != "").any()
+        return cls(title, text.loc[:, filled], [note for note in notes if note], int(filled[:labels].sum()))
 
     @property
-    def rows(self) -> list[list[str]]:
-        return [list(self.cells.columns), *self.cells.to_numpy().tolist()]
+    def head(self) -> list[str]:
+        return list(self.cells.columns)
 
     @property
-    def widths(self) -> list[int]:
-        """Of each column's cells, in characters. Its heading counts by its longest word, since that can wrap."""
-        return [max(map(len, [*cells, *head.split(), ""])) for head, *cells in zip(*self.rows, strict=True)]
+    def body(self) -> list[list[str]]:
+        return self.cells.to_numpy().tolist()
+
+    def _html_row(self, tag: str, row: list[str]) -> str:
+        """Numbers stand on the right, as the page and JupyterLab have it."""
+        cells = ""
+        for number, text in enumerate(row):
+            side = ' style="text-align:left"' if number < self.labels else ""
+            wraps = ' class="words"' if len(text) > TEXT_COLUMN else ""
+            cells += f"<{tag}{side}{wraps}>{escape(text)}</{tag}>"
+        return f"<tr>{cells}</tr>"
 
     def _repr_html_(self) -> str:
-        styler = self.cells.style.hide().format(escape="html").format_index(escape="html", axis=1)
-        sides = [
-            {"selector": "td, th", "props": "text-align: right"},
-            {"selector": f"tr > :nth-child(-n+{self.labels})", "props": "text-align: left"},
-            {"selector": "", "props": "margin-left: 0; table-layout: auto"},
-        ]
-        styler.set_table_styles(sides).set_uuid(f"labels{self.labels}").cell_ids = False
-        table = re.sub(r' (id="T_\w+_col\d+"|class="[^"]*col\d+") ?|\n *', "", styler.to_html())  # nothing uses those
-        table = re.sub(rf"<td ?>(?=[^<]{{{TEXT_COLUMN + 1}}})", '<td class="words">', table)
+        rows = [self._html_row("td", row) for row in self.body]
+        for number in self.headings:
+            heading = escape(self.body[number][0])
+            rows[number] = f'<tr><th colspan="{len(self.head)}" style="text-align:left">{heading}</th></tr>'
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.title)}</b></p>'
-            f'<div style="overflow-x:auto">{table}</div>'
+            '<div style="overflow-x:auto"><table style="margin-left:0;table-layout:auto">'
+            f"<thead>{self._html_row('th', self.head)}</thead><tbody>{''.join(rows)}</tbody></table></div>"
             f"<p><small>{'<br>'.join(map(escape, self.notes))}</small></p></div>"
         )
 
     def _repr_markdown_(self) -> str:
-        head, *body = (f"| {' | '.join(map(markdown_text, row))} |" for row in self.rows)
-        rule = "|" + ":--|" * self.labels + "--:|" * (self.cells.shape[1] - self.labels)
+        rows = [list(map(markdown_text, row)) for row in [self.head, *self.body]]
+        for number in self.headings:
+            rows[1 + number][0] = f"**{rows[1 + number][0]}**"
+        head, *body = (f"| {' | '.join(row)} |" for row in rows)
+        rule = "|" + ":--|" * self.labels + "--:|" * (len(self.head) - self.labels)
         table = "\n".join([head, rule, *body])
         return "\n\n".join([f"**{markdown_text(self.title)}**", table, *map(markdown_text, self.notes)]) + "\n"
 
     def __repr__(self) -> str:
-        rows = [[" ".join(cell.split()) for cell in row] for row in self.rows]
+        rows = [[" ".join(cell.split()) for cell in row] for row in [self.head, *self.body]]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = []
         for row in rows:
@@ -110,26 +134,28 @@ class Table:
             lines.append("  ".join(cells).rstrip())
         return "\n".join([self.title, *lines, *(textwrap.fill(note, 110) for note in self.notes)])
 
+    def _latex_widths(self) -> list[int]:
+        """In characters. A column's heading counts by its longest word, and long columns share what room is left."""
+        rows = [row for number, row in enumerate(self.body) if number not in self.headings]
+        widths = [max(map(len, [*cells, *head.split(), ""])) for head, *cells in zip(self.head, *rows, strict=True)]
+        long = sum(width for width in widths if width > TEXT_COLUMN)
+        room = PAGE - GAP * len(widths) - sum(widths) + long
+        return [min(width, max(room * width // long, 24)) if width > TEXT_COLUMN else width for width in widths]
+
     def latex(self, label: str) -> str:
         """A float for one column or across two. LaTeX numbers it, so a paper's own number is left out."""
-        widths, gaps = self.widths, 2 * len(self.widths)
-        long = [width for width in widths if width > TEXT_COLUMN]
-        room = PAGE - gaps - sum(widths) + sum(long)  # for the long columns together
-        cells = self.cells.copy()
-        cells.columns, heads = pd.RangeIndex(len(widths)), []
-        for number, (width, head) in enumerate(zip(self.widths, self.rows[0], strict=True)):
-            if width > TEXT_COLUMN:
-                widths[number] = min(width, max(room * width // sum(long), 24))
-            side = "l" if number < self.labels else "r"
-            cells[number] = [_latex_cell(text, widths[number], side) for text in cells[number]]
-            heads.append(_latex_cell(head, widths[number], side, "b"))
+        widths = self._latex_widths()
         sides = "l" * self.labels + "r" * (len(widths) - self.labels)
-        tabular = cells.set_axis(heads, axis="columns").style.hide().to_latex(column_format=sides, hrules=True)
+        rows = [" & ".join(map(_latex_cell, row, widths, sides)) for row in self.body]
+        for number in self.headings:
+            rows[number] = rf"\multicolumn{{{len(widths)}}}{{l}}{{\emph{{{latex_text(self.body[number][0])}}}}}"
         return FLOAT.format(
-            kind="table" if sum(widths) + gaps <= COLUMN else "table*",
+            kind="table" if sum(widths) + GAP * len(widths) <= COLUMN else "table*",
             title=latex_text(re.sub(r"^Table [\dIV]+\. ", "", self.title)),
             label=label,
-            tabular=tabular.strip(),
+            sides=sides,
+            head=" & ".join(map(partial(_latex_cell, aligned="b"), self.head, widths, sides)),
+            body="\n".join(rf"{row} \\" for row in rows),
             notes=latex_text(" ".join(self.notes)),
         )
 
@@ -155,6 +181,18 @@ def estimates(rows: pd.DataFrame, of: str | None = None) -> pd.Series:
         rows[name] for name in ([of, f"{of}_low", f"{of}_high"] if of else ["difference", "low", "high"])
     )
     return signed(mean) + (" (" + signed(low) + " to " + signed(high) + ")").where(low.notna(), "")
+
+
+def worths(rows: pd.DataFrame) -> pd.Series:
+    """`+180 (+100 to +260)`, from rows of a study's `worth`."""
+
+    def two_digits(captions: float, span: float) -> str:
+        if math.isinf(captions):
+            return f"beyond {math.copysign(span, captions):+,.0f}"
+        return f"{round(float(f'{captions:.2g}')):+,}"
+
+    mean, low, high = (rows[name].combine(rows["span"], two_digits) for name in ("worth", "worth_low", "worth_high"))
+    return (mean.astype(str) + " (" + low.astype(str) + " to " + high.astype(str) + ")").str.replace("-", "−")
 
 
 def daggered(texts: pd.Series, marked: pd.Series) -> pd.Series:
@@ -208,13 +246,18 @@ def published_rows(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     return cells, values
 
 
+def published_tables() -> pd.DataFrame:
+    """The papers' own rows, as they print them."""
+    parts = [pd.read_csv(HOME / f"params/published/{name}.csv", dtype=str).assign(modality=name) for name in PAPERS]
+    return pd.concat(parts, ignore_index=True)
+
+
 def published_scores(data: pd.DataFrame) -> pd.DataFrame:
-    """The papers' own rows, as they print them, for those of a study's `data` that are a paper's.
+    """The papers' rows for those of a study's `data` that are a paper's.
 
     Levels cannot be compared between data sets, so any other study gets none.
     """
-    parts = [pd.read_csv(HOME / f"params/published/{name}.csv", dtype=str).assign(modality=name) for name in PAPERS]
-    rows = pd.concat(parts, ignore_index=True)
+    rows = published_tables()
     same = [modality for modality, layout in data["layout"].items() if layout == PAPERS_LAYOUTS[modality]]
     return rows[rows["modality"].isin(same)]
 

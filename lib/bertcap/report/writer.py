@@ -55,9 +55,7 @@ class Report:
         """`about` are the rows of `arms` that it concerns. Its first `labels` columns hold words. Empty ones go."""
         if cells.empty:
             return
-        text = cells.astype(object).fillna("").map(str)
-        filled = (text != "").any()
-        table = Table(title, text.loc[:, filled], [note for note in notes if note], int(filled[:labels].sum()))
+        table = Table.of(title, cells, notes, labels)
         if shown:
             display(table)
         if summary:

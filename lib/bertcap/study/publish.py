@@ -1,4 +1,4 @@
-"""From the git-ignored work folder to the files that a reader opens."""
+"""A study's runs, from the git-ignored work folder to the files that are kept and shared."""
 
 import ast
 import gzip
@@ -9,20 +9,17 @@ from functools import cache
 from pathlib import Path, PurePath
 from typing import Any
 
-from bertcap.analysis.results import PAPER_METRICS
 from bertcap.config.arms import Arm
 from bertcap.config.baselines import inherited
 from bertcap.config.keys import without_paths
-from bertcap.config.locations import HOME, PACKAGE, example_places, examples_file, find_notebook
+from bertcap.config.locations import examples_file, find_notebook
 from bertcap.config.schema import Claim
-from bertcap.data.files import files_under
 from bertcap.errors import InputError
-from bertcap.study.code_hashes import SHOWING
 from bertcap.study.plan import Plan, PlannedRun, Trial
 from bertcap.study.recorded import run_record, trial_scores
-from bertcap.study.records import LOG, NOTEBOOK, RECORD, Record
+from bertcap.study.records import NOTEBOOK, RECORD, Record
 from bertcap.study.stage import Stage
-from bertcap.study.written import LEFT_OUT, WRITTEN, publish_files, put
+from bertcap.study.written import publish_files, put
 from bertcap.system.formats import migrated
 from bertcap.system.storage import (
     RUN_SCORES,
@@ -30,15 +27,12 @@ from bertcap.system.storage import (
     TRUNK,
     as_gzip,
     as_json,
-    digest,
     read_json,
     read_json_if_whole,
     write_json,
 )
 
 BASELINES = "baselines"  # the folder of the runs that were recorded by another study
-DRAWN = (".png", ".svg", ".pdf", ".html", ".ipynb")
-REPORTED = ("study.json", "runs", "tuning", BASELINES, PAPER_METRICS)
 
 # Notebooks and scores made fit to share: without this machine's paths, and if need be without the data set.
 
@@ -255,59 +249,3 @@ def _examples(runs: list[PlannedRun]) -> dict[str, Any]:
         if augmented and augmented.folder.is_dir():
             copies.setdefault(run.arm.name, str(augmented.folder.resolve()))
     return places
-
-
-def report_stage(plan: Plan, out: Path) -> Stage:
-    return Stage(
-        "report",
-        plan.file.stem,
-        find_notebook("06", plan.file),
-        plan.work,
-        parameters={"name": out.name},
-        sources=[*(out / name for name in REPORTED), HOME / "params/published"],
-        places={"results": str(out)},
-        facts={"examples": sorted(example_places(out))},
-    )
-
-
-def lesson_stages(plan: Plan, out: Path) -> list[Stage]:
-    """Notebooks 00 and 07 on a finished study. They have no results of their own."""
-    sources, places = [out / "study.json", out / "runs"], {"results": str(out)}
-    lessons: list[tuple[str, str, dict[str, Any]]] = [
-        ("the tour", "00", {"photos": None}),
-        ("is it real?", "07", {"name": out.name, "arm": None}),
-    ]
-    return [
-        Stage("report", title, find_notebook(number, plan.file), plan.work, parameters, sources=sources, places=places)
-        for title, number, parameters in lessons
-    ]
-
-
-def _drawn_from(stage: Stage) -> str:
-    """A hash of all that a report's figures show, and of the code that draws them."""
-    record = read_json(stage.folder / RECORD, "record")
-    modules = [PACKAGE.parent / f"{name.replace('.', '/')}.py" for name in record["code"] if name.startswith(SHOWING)]
-    code = [path.read_text(encoding="utf-8") for path in [*modules, *sorted(PACKAGE.glob("report/*.j2"))]]
-    code.append(record["code"][stage.notebook.name])
-    tables = [path.read_text(encoding="utf-8") for path in sorted(stage.folder.glob("tables/*.md"))]
-    return digest([record["sources"]["hash"], record["facts"], code, tables])
-
-
-def publish_report(stage: Stage, out: Path, redraw: bool) -> None:
-    """Each matplotlib draws in its own way, so without `redraw`, figures that would show the same stay as they are."""
-    notebook = stage.folder / NOTEBOOK
-    pages = {"report.html": stage.folder / ".report.html", "README.md": stage.folder / ".README.md"}
-    if not all(path.exists() for path in pages.values()):  # a rerun replaces the folder, and these with it
-        from bertcap.report.page import as_markdown, as_page
-
-        back = None if out.name in LEFT_OUT or out.parent.name == "explore" else "../README.md"
-        put(pages["report.html"], as_page(notebook, back).encode())
-        put(pages["README.md"], as_markdown(notebook, back).encode())
-    hidden = (RECORD, LOG, NOTEBOOK)
-    files = {name: stage.folder / name for name in files_under(stage.folder) if name not in hidden} | pages
-    contents = {name: path.read_bytes() for name, path in files.items()} | {"report.ipynb": shareable(notebook)}
-    stamp = _drawn_from(stage)
-    drawn = [name for name in contents if name.endswith(DRAWN) and (out / name).exists()]
-    if not redraw and (read_json_if_whole(out / WRITTEN, "written") or {}).get("drawn_from") == stamp:
-        contents |= {name: (out / name).read_bytes() for name in drawn}
-    publish_files(contents, out, "report", drawn_from=stamp)

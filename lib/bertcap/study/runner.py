@@ -18,18 +18,11 @@ from bertcap.errors import InputError
 from bertcap.study.code_hashes import forget_code
 from bertcap.study.console import Screen, duration
 from bertcap.study.execution import Options, Outcome, run_graph
+from bertcap.study.front_page import HTML, LEFT_OUT, holds_findings, update_index
 from bertcap.study.machine import cpu_precision, default_jobs, device_name
 from bertcap.study.plan import Plan, PlannedRun
 from bertcap.study.preflight import check_needs
-from bertcap.study.publish import (
-    lesson_stages,
-    publish_report,
-    publish_runs,
-    report_stage,
-    restate,
-    shareable,
-    withhold_recorded,
-)
+from bertcap.study.publish import publish_runs, restate, shareable, withhold_recorded
 from bertcap.study.recorded import (
     check_folder,
     choose_settings,
@@ -38,9 +31,10 @@ from bertcap.study.recorded import (
     would_replace,
 )
 from bertcap.study.records import NOTEBOOK, earlier_revisions
+from bertcap.study.reports import findings_stage, lesson_stages, publish_findings, publish_report, report_stage
 from bertcap.study.stage import KINDS, Stage
 from bertcap.study.survey import Request, check_stages, out_of_date, survey
-from bertcap.study.written import LEFT_OUT, put, update_front_page
+from bertcap.study.written import put
 from bertcap.system.storage import TRUNK, read_json
 
 WAIT_SECONDS = 5  # for a run that is just ending
@@ -84,20 +78,21 @@ def run_study(request: Request, screen: Screen) -> Plan:
             _report(plan, request, replace(options, scheduler=None), screen)
     screen.say(f"Finished in {duration(time.monotonic() - began)}.")
     if request.only in (None, "report") and not request.overrides and request.file.stem not in LEFT_OUT:
-        page = update_front_page(request.out)
+        page = update_index(request.out)
         if page:
-            screen.say(f"What all the studies say: {page}", "bold")
+            screen.say(f"All the studies in this folder: {page}", "bold")
     return plan
 
 
 def run_everything(demo: Request, screen: Screen) -> None:
-    """The demo through every notebook, and then the report of each recorded study, made anew from its scores."""
+    """The demo through every notebook; then the recorded studies' reports and findings, made anew from their scores."""
     plan, began = run_study(demo, screen), time.monotonic()
     files = [file for name, file in study_files().items() if name not in LEFT_OUT]
     recorded = [
         replace(demo, file=file, only="report") for file in files if (demo.out / file.stem / "study.json").exists()
     ]
     lessons, reports, quiet = lesson_stages(plan, demo.results), {}, Screen(quiet=True)
+    findings = [findings_stage(plan, demo.out)] if holds_findings(demo.out) else []
     screen.say(f"\nNotebooks 00 and 07 on the demo, and the reports of {len(recorded)} recorded studies", "bold")
     with ExitStack() as locks:
         for request in [demo, *recorded]:
@@ -106,15 +101,19 @@ def run_everything(demo: Request, screen: Screen) -> None:
             own_plan, own_options = _begin(request, quiet)
             reports[_report_stage(own_plan, request, own_options, quiet)] = request.results
         options = replace(_options(demo, plan), scheduler=None)
-        _run(list(survey([*lessons, *reports], options, dry=False)[0]), {}, options, screen)
+        _run(list(survey([*findings, *lessons, *reports], options, dry=False)[0]), {}, options, screen)
         for stage in lessons:
             put(demo.results / "notebooks" / stage.notebook.name, shareable(stage.folder / NOTEBOOK))
         for stage, out in reports.items():
             publish_report(stage, out, redraw=demo.force)
+        for stage in findings:
+            publish_findings(stage, demo.out, redraw=demo.force)
     screen.say(f"Finished in {duration(time.monotonic() - began)}.")
     screen.say(f"\nThe demo: {demo.results / 'report.html'}", "bold")
-    if page := update_front_page(demo.out):
-        screen.say(f"What the recorded studies say: {page}", "bold")
+    if findings:
+        screen.say(f"The findings: {demo.out / HTML} (and README.md, tables/, figures/)", "bold")
+    elif page := update_index(demo.out):
+        screen.say(f"All the studies in this folder: {page}", "bold")
     if not recorded:
         screen.say(f"{demo.out} holds no recorded study. Their scores come with a clone of the repository.")
 

@@ -1,16 +1,12 @@
-"""What bertcap writes in a results folder: the list of its own files, and the page over all studies."""
+"""written.json, the list of the files that bertcap wrote in a results folder. It removes no others."""
 
 import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
-from urllib.parse import quote
 
 from bertcap.data.files import files_under
-from bertcap.errors import InputError
-from bertcap.system.storage import as_json, markdown_text, read_json, read_json_if_whole, replacing
-
-# written.json, the list of the files that bertcap wrote in a results folder. It removes no others.
+from bertcap.system.storage import as_json, read_json_if_whole, replacing
 
 Part = Literal["runs", "report"]
 WRITTEN = "written.json"
@@ -54,44 +50,3 @@ def _unlisted(out: Path) -> dict[str, list[str]]:
     folders = ("runs", "tuning", "notebooks", "predictions", "tables", "figures")
     names = [f"{folder}/{name}" for folder in folders for name in files_under(out / folder)]
     return {part: [name for name in names if re.fullmatch(pattern, name)] for part, pattern in UNLISTED.items()}
-
-
-# README.md in a results folder: each study's title, its author's note, and its table of claims.
-
-MARK = "<!-- Written by bertcap, which replaces it after each study. Remove this line to keep your own edits. "
-# These only show how things work.
-LEFT_OUT = ("demo", "smoke", "tour", "by_hand", "drop_words", "focal_loss", "distilgpt2")
-OPENING = """# The studies in this folder
-
-Unless a claim names another metric, differences are in points of CIDEr, which measures how well a caption agrees with
-the reference captions. Brackets hold their 95% intervals. A verdict holds only for its own study's data and settings.
-*Inconclusive* means that the study could not tell, and not that there is no effect.
-† marks what was added after the runs.
-"""
-
-
-def update_front_page(out: Path) -> Path | None:
-    """None if there is nothing to put on it, or if the user has a file of their own in its place."""
-    page = out / "README.md"
-    folders = [path.parent for path in sorted(out.glob("*/study.json")) if path.parent.name not in LEFT_OUT]
-    if not folders or (page.exists() and not page.read_bytes().startswith(MARK.encode())):
-        return None
-    put(page, "\n".join([f"{MARK}-->", OPENING, *map(_section, folders)]).encode())
-    return page
-
-
-def _section(folder: Path) -> str:
-    name = markdown_text(folder.name)
-    try:
-        study = read_json(folder / "study.json", "study")
-    except InputError:  # another program's folder, a later release's, or one that is being written
-        return f"## {name}\n\nThis folder could not be read as a study.\n"
-    parts = [f"## [{markdown_text(study['title'] or folder.name)}]({quote(folder.name)}/README.md) ({name})"]
-    if study["note"]:
-        parts.append(markdown_text(study["note"]))
-    verdicts = folder / "tables/verdicts.md"
-    if verdicts.exists():
-        rows = [line for line in verdicts.read_text(encoding="utf-8").splitlines() if line.startswith("|")]
-        # The claim, the difference and the verdict. The study's own page has the rest.
-        parts.append("\n".join("|".join(re.split(r"(?<!\\)\|", row)[:4]) + "|" for row in rows))
-    return "\n\n".join(parts) + "\n"

@@ -1,0 +1,91 @@
+"""What a claim's difference is worth in human captions, read off its baseline's own curve (docs/statistics.md)."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from bertcap.analysis.claims import Finding, contrast, final_scores
+from bertcap.analysis.intervals import Variance, paired_difference
+from bertcap.analysis.results import AMOUNTS, Results
+from bertcap.config.arms import Arm, final_phase
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One variant's scores at several amounts of data, joined by straight lines on a logarithmic axis."""
+
+    captions: np.ndarray  # rising
+    scores: np.ndarray  # (amounts, seeds, items)
+
+    @property
+    def span(self) -> float:
+        return float(self.captions[-1] - self.captions[0])
+
+    def at(self, captions: float) -> np.ndarray:
+        places, corners = np.log(self.captions), np.eye(len(self.captions))
+        shares = [np.interp(math.log(captions), places, corner) for corner in corners]
+        return np.tensordot(shares, self.scores, 1)
+
+    def gain(self, start: float, added: float) -> np.ndarray:
+        """Over so many more captions, or fewer. A stretch that would pass an end of the curve is moved back inside."""
+        low, high = sorted([start, start + added])
+        start += max(self.captions[0] - low, 0) - max(high - self.captions[-1], 0)
+        return self.at(start + added) - self.at(start)
+
+
+class Worth(NamedTuple):
+    """In human captions. A value is infinite where the whole curve does not rise by enough."""
+
+    captions: int  # that the baseline has
+    worth: float
+    worth_low: float
+    worth_high: float
+    span: float  # of the curve
+
+
+def read_off(differences: np.ndarray, curve: Curve, start: int, pooled: Variance | None = None) -> Worth:
+    """The interval holds every number of captions whose gain the (seeds, items) `differences` cannot be told from."""
+
+    def left(added: float, side: int) -> float:
+        rest = paired_difference(differences - curve.gain(start, added), pooled)
+        return rest.mean + side * rest.reach()
+
+    def captions(side: int) -> float:
+        end = math.copysign(curve.span, left(0, side))
+        if left(end, side) * end > 0:
+            return math.copysign(math.inf, end)
+        return float(optimize.brentq(left, 0, end, args=(side,), xtol=0.01))
+
+    return Worth(start, captions(0), captions(-1), captions(1), curve.span)
+
+
+def _beside_amount(arm: Arm) -> tuple[str, dict]:
+    return arm.base, {key: value for key, value in arm.point.items() if key not in AMOUNTS}
+
+
+def worth(results: Results, finding: Finding) -> Worth | None:
+    """None unless the claim has one baseline, which ran its seeds at several amounts and rose with each."""
+    claim = finding.claim
+    if finding.why_not or claim.measure != "test" or len(claim.over) > 1:
+        return None
+    baseline = finding.arms[-1]
+    captions = {
+        arm: results.training_size(arm)[1]
+        for arm in results.arms(finding.modality)
+        if _beside_amount(arm) == _beside_amount(baseline) and arm.runs.keys() >= set(finding.seeds)
+    }
+    points = sorted(captions, key=captions.__getitem__)
+    if not 1 < len(set(captions.values())) == len(points):
+        return None
+    runs = [arm.runs[seed] for arm in [*finding.arms, *points] for seed in finding.seeds]
+    scores = final_scores(runs, final_phase, claim.metric)
+    if scores is None:
+        return None
+    compared, along = np.split(scores.reshape(-1, len(finding.seeds), scores.shape[1]), [len(finding.arms)])
+    if (np.diff(along.mean((1, 2))) <= 0).any():
+        return None
+    curve = Curve(np.array([captions[arm] for arm in points]), along)
+    return read_off(contrast(claim, compared), curve, captions[baseline], finding.pooled)
