@@ -65,6 +65,10 @@ class Results:
     def run_folder(self, arm: Arm, seed: int) -> Path:
         return self.run_folders[arm, seed]
 
+    def run_in(self, folder: Path) -> tuple[Arm, int] | None:
+        """The arm and the seed whose run that folder holds."""
+        return next((run for run, own in self.run_folders.items() if own == folder), None)
+
     def item_count(self, modality: str, split: str) -> int:
         return self.parts[modality]["audit"]["counts"][split]["found"]
 

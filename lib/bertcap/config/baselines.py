@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bertcap.config.arms import Arm, final_phase, item_scores, recorded_arm, resolve_arms
 from bertcap.config.keys import DESCRIPTIVE, keyed, without_paths
@@ -103,8 +103,8 @@ class Baselines:
         own = [arm for arm in arms if arm.base not in theirs.parts[arm.modality].arms]
         if not own:
             raise InputError(f"there is no arm to set beside those of {self.name}; add one under arms")
-        if theirs_alone := [name for arm in own for name in arm.code if repr(name) not in repr(written)]:
-            raise InputError(f"{self.name} would run {theirs_alone[0]} for your arm; if you trust it, name it yourself")
+        if unnamed := {name for arm in own for name in arm.code} - _texts(written):
+            raise InputError(f"{self.name} would run {min(unnamed)} for your arm; if you trust it, name it yourself")
         for modality, part in study.parts.items():
             self._check_features(modality, part.features)
         for entry in self.beside(own):
@@ -133,7 +133,7 @@ class Baselines:
             nearest = min(([*differences(one, ran, ""), *differences(ran, one, "")] for one in now), key=len)
             raise InputError(
                 f"baselines: the arm {entry['name']} of {self.name} would not have its recorded settings today, so "
-                f"that study must be run again ({nearest[0].partition(' ')[0]} differs)"
+                f"that study must be run again ({nearest[0].key} differs)"
             )
 
     def _check_claims(self, study: Study, own: list[Arm]) -> None:
@@ -150,7 +150,7 @@ class Baselines:
     def check_data(self, modality: str, audit: Values, features: Values | None = None) -> None:
         """`audit` is as in audit.json, or has only some of its keys. `features` is a feature store's `about`."""
         part = self.recorded["parts"][modality]
-        other = differences(_sizes(audit), _sizes(part["audit"]), "")
+        other = list(map(str, differences(_sizes(audit), _sizes(part["audit"]), "")))
         if features and features["source"] != part["features"]["source"]:
             other.append(f"the features are from {features['source']} here, not {part['features']['source']}")
         if not other and audit.get("hash", part["audit"]["hash"]) != part["audit"]["hash"]:
@@ -168,13 +168,29 @@ def _counted(arm: Arm) -> Values:
     return without_paths({"model": keyed(arm.size), "augment": keyed(arm.augment), "train": keyed(arm.train)})
 
 
-def differences(ours: Any, theirs: Any, key: str) -> list[str]:
-    """A sentence for each value that `ours` gives, and that `theirs` does not have."""
-    if isinstance(ours, dict) and (theirs is ABSENT or isinstance(theirs, dict)):
-        known: Values = {} if theirs is ABSENT else theirs
-        inner = (
-            differences(value, known.get(name, ABSENT), f"{key}.{name}".lstrip(".")) for name, value in ours.items()
-        )
-        return [sentence for own in inner for sentence in own]
-    recorded = "is not given" if theirs is ABSENT else f"is {theirs}"
-    return [] if ours == theirs else [f"{key} is {ours} here, and {recorded} in the recorded study"]
+def _texts(values: Any) -> set[str]:
+    """Every text that stands as a value in a study file, at any depth."""
+    if isinstance(values, dict | list):
+        return set().union(*map(_texts, values.values() if isinstance(values, dict) else values))
+    return {values} if isinstance(values, str) else set()
+
+
+class Differing(NamedTuple):
+    key: str
+    ours: Any
+    theirs: Any
+
+    def __str__(self) -> str:
+        recorded = "is not given" if self.theirs is ABSENT else f"is {self.theirs}"
+        return f"{self.key} is {self.ours} here, and {recorded} in the recorded study"
+
+
+def differences(ours: Any, theirs: Any, key: str) -> list[Differing]:
+    """Each value that `ours` gives, and that `theirs` does not have."""
+    if not (isinstance(ours, dict) and (theirs is ABSENT or isinstance(theirs, dict))):
+        return [] if ours == theirs else [Differing(key, ours, theirs)]
+    known: Values = {} if theirs is ABSENT else theirs
+    found = []
+    for name, value in ours.items():
+        found += differences(value, known.get(name, ABSENT), f"{key}.{name}".lstrip("."))
+    return found

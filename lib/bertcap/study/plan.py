@@ -54,10 +54,6 @@ class PlannedRun:
         return Path("runs", self.name, RUN_SCORES)
 
     @property
-    def evaluate(self) -> Stage:
-        return self.last
-
-    @property
     def train(self) -> Stage:
         return self.last.inputs.get("trained", self.last)
 
@@ -105,6 +101,11 @@ class Plan:
     def compared(self) -> list[Arm]:
         """Its own arms, and its baselines."""
         return [*self.arms, *map(recorded_arm, self.baselines.beside(self.arms) if self.baselines else [])]
+
+    def take_trunk(self, recorded: Path) -> None:
+        """Hear the sounds through the CNN10 that a recorded study pre-trained, if it has one."""
+        if "audio" in self.prepared and (recorded / TRUNK).exists():
+            self.prepared["audio"].given = [recorded / TRUNK]
 
     def downloads(self, modality: str) -> list[tuple[Source, Path]]:
         """What --download would fetch, and into which folder. Photos are left out where region features serve."""

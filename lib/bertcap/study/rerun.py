@@ -23,7 +23,7 @@ from bertcap.study.records import RECORD, Record
 from bertcap.study.runner import download, run_unpublished
 from bertcap.study.survey import Request
 from bertcap.system.limits import FEWEST_SEEDS
-from bertcap.system.storage import TRUNK, read_json
+from bertcap.system.storage import read_json
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,8 @@ def recorded_run(folder: Path) -> tuple[Results, Arm, int]:
     folder = folder.resolve()
     if (folder / RECORD).is_file() and (folder.parent.parent / "study.json").is_file():
         results = Results(folder.parent.parent)
-        for arm in results.all_arms:
-            for seed in arm.runs:
-                if results.run_folder(arm, seed) == folder:
-                    return results, arm, seed
+        if run := results.run_in(folder):
+            return results, *run
     raise InputError(f"{folder} is not a recorded run; those are the folders under results/<study>/runs/")
 
 
@@ -74,8 +72,7 @@ def plan_again(results: Results, arm: Arm, seed: int, request: Request) -> Plan:
     plan = Plan(request.file, study, [again], request.data, request.home / "work")
     for stage in stages.values():
         plan.revisions |= stage.get("revisions", {})
-    if (results.folder / TRUNK).exists():
-        plan.prepared[arm.modality].given = [results.folder / TRUNK]
+    plan.take_trunk(results.folder)
     return plan
 
 

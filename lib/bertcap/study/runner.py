@@ -35,7 +35,7 @@ from bertcap.study.reports import findings_stage, lesson_stages, publish_finding
 from bertcap.study.stage import KINDS, Stage
 from bertcap.study.survey import Request, check_stages, out_of_date, survey
 from bertcap.study.written import put
-from bertcap.system.storage import TRUNK, read_json
+from bertcap.system.storage import read_json
 
 WAIT_SECONDS = 5  # for a run that is just ending
 
@@ -145,15 +145,10 @@ def _begin(request: Request, screen: Screen) -> tuple[Plan, Options]:
     if options.forced != KINDS:
         plan.revisions |= earlier_revisions(plan.work, request.results if request.fill_in else None)
     if plan.baselines:
-        _take_their_encoders(plan, plan.baselines.folder)
+        plan.revisions |= earlier_revisions(plan.work, plan.baselines.folder)
+        plan.take_trunk(plan.baselines.folder)
     _settle(plan, request, options, dry=request.only != "report" or request.dry_run)
     return plan, options
-
-
-def _take_their_encoders(plan: Plan, recorded: Path) -> None:
-    plan.revisions |= earlier_revisions(plan.work, recorded)
-    if "audio" in plan.prepared and (recorded / TRUNK).exists():
-        plan.prepared["audio"].given = [recorded / TRUNK]
 
 
 def _options(request: Request, plan: Plan) -> Options:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -106,7 +106,7 @@ def compare(
     studies = cache(Results)
     first, second = _on_shared_seeds(_systems(a, studies), _systems(b, studies))
     every = [*first, *second]
-    scorer = None
+    resampled = None
     if references is None:
         scores = _recorded(every, metric)
     else:
@@ -114,19 +114,25 @@ def compare(
         scorer, captions = _on_references(tables, as_table(references, columns), metric, tokenizer, subset)
         kind = "items" if METRICS[metric].is_mean else "shares"
         scores = np.array([getattr(found, kind)[metric] for found in scorer.score_draws(captions)])
+        if metric.startswith("BLEU") and sum(map(len, captions)) == 2:
+            resampled = partial(_bleu_bootstrap, scorer, metric, captions[0][0], captions[1][0])
     if scores.shape[1] < 2:
         raise InputError("an interval needs at least two items")
     ours, theirs = scores[: len(first)], scores[len(first) :]
     _check_distinct(first, second, ours, theirs)
     found, fixed = _difference(first, second, ours, theirs, metric)
     levels, sizes = (float(ours.mean()), float(theirs.mean())), (len(ours), len(theirs))
-    interval, p = found.interval, found.p_value()
-    bootstrap = bool(scorer) and metric.startswith("BLEU") and all(fixed) and sum(map(len, captions)) == 2
-    if scorer and bootstrap:
-        order = int(metric.removeprefix("BLEU-"))
-        of_a, of_b = (scorer.bleu_statistics(draws[0]) for draws in captions)
-        interval, p = paired_bootstrap(of_a, of_b, lambda sums: 100 * bleu(sums)[..., order - 1])
-    return Comparison(metric, *levels, found.mean, interval, p, scores.shape[1], sizes, fixed, bootstrap)
+    if resampled and all(fixed):
+        return Comparison(metric, *levels, found.mean, *resampled(), scores.shape[1], sizes, fixed, bootstrap=True)
+    return Comparison(metric, *levels, found.mean, found.interval, found.p_value(), scores.shape[1], sizes, fixed)
+
+
+def _bleu_bootstrap(
+    scorer: Scorer, metric: str, a: dict[Any, str], b: dict[Any, str]
+) -> tuple[tuple[float, float], float]:
+    order = int(metric.removeprefix("BLEU-"))
+    of_a, of_b = scorer.bleu_statistics(a), scorer.bleu_statistics(b)
+    return paired_bootstrap(of_a, of_b, lambda sums: 100 * bleu(sums)[..., order - 1])
 
 
 def _systems(side: Any, studies: Studies) -> list[System]:
@@ -144,10 +150,8 @@ def _systems(side: Any, studies: Studies) -> list[System]:
     run = Path(side).resolve()
     if is_run(run) and (run.parent.parent / "study.json").exists():
         study = studies(run.parent.parent)
-        for arm in study.all_arms:
-            for seed in arm.runs:
-                if study.run_folder(arm, seed) == run:
-                    return [System(run, study, arm, seed)]
+        if arm_and_seed := study.run_in(run):
+            return [System(run, study, *arm_and_seed)]
     return [System(run if is_run(run) else side)]
 
 
