@@ -9,7 +9,8 @@ import pytest
 
 import bertcap
 from bertcap.config.locations import HOME
-from bertcap.study.front_page import update_index
+from bertcap.study.cli import main
+from bertcap.study.front_page import FINDINGS_MARK, FINDINGS_OF, holds_findings, update_index
 from cells import run_notebook
 
 RESULTS = HOME / "results"
@@ -31,13 +32,30 @@ def test_the_index_follows_the_studies_and_never_replaces_the_users_page(tmp_pat
     assert (update_index(tmp_path), page.read_text(), html.read_text()) == (None, "My notes", "My notes")
 
 
-def test_a_study_beside_the_recorded_ones_leaves_the_findings_alone(tmp_path):
-    (tmp_path / "mine").mkdir()
-    for name in ("README.md", "written.json"):
+def test_the_findings_need_all_their_studies_and_an_index_never_replaces_them(tmp_path):
+    for name in FINDINGS_OF:
+        (tmp_path / name).mkdir()
+        shutil.copyfile(RESULTS / name / "study.json", tmp_path / name / "study.json")
+    assert not holds_findings(tmp_path)  # a user's own runs of them
+    pages = ["README.md", "index.html"]
+    for name in pages:
         shutil.copyfile(RESULTS / name, tmp_path / name)
-    shutil.copyfile(RESULTS / "esc10_captioner/study.json", tmp_path / "mine/study.json")
-    assert update_index(tmp_path) is None
-    assert (tmp_path / "README.md").read_bytes() == (RESULTS / "README.md").read_bytes()
+    assert holds_findings(tmp_path)
+    shutil.rmtree(tmp_path / "esc10")
+    assert (holds_findings(tmp_path), update_index(tmp_path)) == (False, None)
+    assert [(tmp_path / name).read_bytes() for name in pages] == [(RESULTS / name).read_bytes() for name in pages]
+
+
+@pytest.mark.slow
+def test_reporting_a_recorded_study_makes_the_findings_again(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    skipped = shutil.ignore_patterns("work", "explore", "notebooks", "predictions")
+    for name in FINDINGS_OF:
+        shutil.copytree(RESULTS / name, tmp_path / "results" / name, ignore=skipped)
+    (tmp_path / "results/README.md").write_text(f"{FINDINGS_MARK}\nOld words")
+    assert main(["flickr8k_best", "--only", "report"]) == 0
+    assert (tmp_path / "results/README.md").read_bytes() == (RESULTS / "README.md").read_bytes()
+    assert (tmp_path / "results/index.html").read_text(encoding="utf-8").count("data:image/png") == 6
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +90,9 @@ def test_a_gain_is_over_the_baseline_of_its_own_block():
     assert table["published", "BERT, d = 2, p = 0.1"] == pytest.approx(100 * 2.7 / 126.1, abs=0.001)
     verdicts = pd.read_csv(RESULTS / "flickr8k/tables/verdicts.csv")
     assert table["ours", "BERT, d = 2, p = 0.1"] == pytest.approx(verdicts["gain"][0], abs=0.01)
+    sizes = pd.read_csv(RESULTS / "tables/audio_table2.csv").set_index(["source", "row"])["CIDEr gain, %"]
+    verdicts = pd.read_csv(RESULTS / "audiocaps_large/tables/verdicts.csv")  # on 5 seeds, of BERT_tiny's 16
+    assert sizes["ours", "BERT_base"] == pytest.approx(verdicts["gain"][3], abs=0.01)
     twins = pd.read_csv(RESULTS / "tables/audio_table4.csv").set_index(["source", "row"])["CIDEr gain, %"]
     assert twins["published", "BERT_base"] == pytest.approx(100 * (63.4 / 61.0 - 1), abs=0.001)
 

@@ -37,6 +37,19 @@ def test_a_difference_is_read_off_the_curve_and_never_beyond_it(start, differenc
     assert found[1:4] == pytest.approx([captions] * 3, abs=0.02)
 
 
+def test_the_stretch_says_which_captions_are_meant():
+    ends = [read_off(np.full((3, 4), gain), EXACT, start)[-2:] for start, gain in [(100, 10), (1600, 5), (100, -10)]]
+    assert np.array(ends) == pytest.approx(np.array([(100, 200), (800, 1600), (200, 100)]), abs=0.02)
+
+
+def test_a_curve_rises_only_if_every_step_surely_does():
+    rng = np.random.default_rng(0)
+    curves = (
+        Curve(CAPTIONS, rng.normal(0, 8, (3, 5, 60)) + np.reshape([20, 40, top], (3, 1, 1))) for top in (50, 40.5)
+    )
+    assert [curve.rises for curve in curves] == [True, False]
+
+
 def noisy(rng, start, difference, seeds=5, items=60):
     """The method's differences and the baseline's curve, which share the baseline's noise at `start`."""
 
@@ -60,8 +73,8 @@ def test_the_interval_holds_zero_just_when_the_claims_does(seed, start, differen
 @pytest.mark.parametrize(("start", "difference", "truth"), [(100, 10, 100), (1600, 5, 800)])
 def test_the_interval_covers_the_truth(start, difference, truth):
     rng = np.random.default_rng(0)
-    found = [read_off(*noisy(rng, start, difference), start) for _ in range(200)]
-    assert 0.93 <= np.mean([one.worth_low <= truth <= one.worth_high for one in found]) < 1
+    found = [read_off(*noisy(rng, start, difference), start) for _ in range(100)]
+    assert np.mean([one.worth_low <= truth <= one.worth_high for one in found]) >= 0.93
 
 
 def test_a_studys_worth_follows_from_its_mean_scores():

@@ -29,11 +29,16 @@ class Curve:
         shares = [np.interp(math.log(captions), places, corner) for corner in corners]
         return np.tensordot(shares, self.scores, 1)
 
-    def gain(self, start: float, added: float) -> np.ndarray:
-        """Over so many more captions, or fewer. A stretch that would pass an end of the curve is moved back inside."""
+    @property
+    def rises(self) -> bool:
+        """Whether each step surely does. Otherwise a gain could be worth any number of captions."""
+        return all(paired_difference(step).interval[0] > 0 for step in np.diff(self.scores, axis=0))
+
+    def stretch(self, start: float, added: float) -> tuple[float, float]:
+        """From `start` to so many more captions, or fewer. One that would pass an end of the curve is moved inside."""
         low, high = sorted([start, start + added])
         start += max(self.captions[0] - low, 0) - max(high - self.captions[-1], 0)
-        return self.at(start + added) - self.at(start)
+        return start, start + added
 
 
 class Worth(NamedTuple):
@@ -44,14 +49,18 @@ class Worth(NamedTuple):
     worth_low: float
     worth_high: float
     span: float  # of the curve
+    stretch_from: float  # the part of the curve that rises by the difference
+    stretch_to: float
 
 
 def read_off(differences: np.ndarray, curve: Curve, start: int, pooled: Variance | None = None) -> Worth:
     """The interval holds every number of captions whose gain the (seeds, items) `differences` cannot be told from."""
 
     def left(added: float, side: int) -> float:
-        rest = paired_difference(differences - curve.gain(start, added), pooled)
-        return rest.mean + side * rest.reach()
+        before, after = map(curve.at, curve.stretch(start, added))
+        rest = differences - (after - before)
+        # The curve's noise is not pooled, so the pooled degrees of freedom alone could be too many.
+        return float(rest.mean()) + side * max(paired_difference(rest, known).reach() for known in {pooled, None})
 
     def captions(side: int) -> float:
         end = math.copysign(curve.span, left(0, side))
@@ -59,7 +68,9 @@ def read_off(differences: np.ndarray, curve: Curve, start: int, pooled: Variance
             return math.copysign(math.inf, end)
         return float(optimize.brentq(left, 0, end, args=(side,), xtol=0.01))
 
-    return Worth(start, captions(0), captions(-1), captions(1), curve.span)
+    found = captions(0)
+    stretch = curve.stretch(start, found) if math.isfinite(found) else (math.nan, math.nan)
+    return Worth(start, found, captions(-1), captions(1), curve.span, *stretch)
 
 
 def _beside_amount(arm: Arm) -> tuple[str, dict]:
@@ -85,7 +96,5 @@ def worth(results: Results, finding: Finding) -> Worth | None:
     if scores is None:
         return None
     compared, along = np.split(scores.reshape(-1, len(finding.seeds), scores.shape[1]), [len(finding.arms)])
-    if (np.diff(along.mean((1, 2))) <= 0).any():
-        return None
     curve = Curve(np.array([captions[arm] for arm in points]), along)
-    return read_off(contrast(claim, compared), curve, captions[baseline], finding.pooled)
+    return read_off(contrast(claim, compared), curve, captions[baseline], finding.pooled) if curve.rises else None

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Mapping
 from dataclasses import replace
+from math import fsum
 from pathlib import Path
 
 import pandas as pd
@@ -28,8 +29,9 @@ def write(markdown: str) -> None:
 
 def their_rows(*tables: str) -> pd.DataFrame:
     """By the name of each row in these published tables: its scores, and their spread where it has one."""
-    rows = published_tables()
-    return published_rows(rows[rows["table"].isin(tables)])[1].set_index("row").drop(columns="data")
+    printed = published_tables()
+    rows = published_rows(printed[printed["table"].isin(tables)])[1].set_index("row").drop(columns="data")
+    return rows.assign(by_seed=[{0: score} for score in rows[PRIMARY]])
 
 
 def our_rows(study: StudyTables, names: Mapping[str, str]) -> pd.DataFrame:
@@ -37,13 +39,17 @@ def our_rows(study: StudyTables, names: Mapping[str, str]) -> pd.DataFrame:
     runs = study.scores.set_index(RUN).combine_first(study.paper_metrics.set_index(RUN))
     by_arm = runs.reindex(columns=OF_THE_PAPERS).astype(float).groupby("arm")
     rows = by_arm.mean().join(by_arm.std().add_suffix(" sd")).assign(seeds=by_arm.size())
+    rows["by_seed"] = [scores.droplevel(["modality", "arm"]).to_dict() for _, scores in by_arm[PRIMARY]]
     return rows.loc[list(names)].rename(index=names).rename_axis("row").assign(source="ours", study=study.name)
 
 
 def over(rows: pd.DataFrame, baseline: str) -> pd.DataFrame:
-    """With each other row's gain over that one."""
-    gains = 100 * (rows[PRIMARY] / rows[PRIMARY][baseline] - 1)
-    return rows.assign(**{GAIN: gains.drop(baseline)})
+    """With each other row's gain over that one. As in a claim, it is of the seeds that both have."""
+    theirs, gains = rows["by_seed"][baseline], {}
+    for row, own in rows["by_seed"].drop(baseline).items():
+        seeds = own.keys() & theirs.keys()
+        gains[row] = 100 * (fsum(own[seed] for seed in seeds) / fsum(theirs[seed] for seed in seeds) - 1)
+    return rows.drop(columns="by_seed").assign(**{GAIN: pd.Series(gains, dtype=float)})
 
 
 def in_pairs(rows: pd.DataFrame) -> pd.DataFrame:

@@ -195,6 +195,11 @@ def worths(rows: pd.DataFrame) -> pd.Series:
     return (mean.astype(str) + " (" + low.astype(str) + " to " + high.astype(str) + ")").str.replace("-", "−")
 
 
+def stretches(rows: pd.DataFrame) -> pd.Series:
+    """`1,820 to 2,000`, from the same rows."""
+    return formatted(rows["stretch_from"], "{:,.0f}") + formatted(rows["stretch_to"], " to {:,.0f}")
+
+
 def daggered(texts: pd.Series, marked: pd.Series) -> pd.Series:
     return texts.where(texts.isna() | ~marked.astype(bool), texts.astype(str) + " †")
 

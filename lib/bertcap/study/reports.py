@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from bertcap.analysis.results import PAPER_METRICS
-from bertcap.config.locations import HOME, NOT_STUDIES, PACKAGE, example_places, find_notebook
+from bertcap.config.locations import HOME, PACKAGE, example_places, find_notebook
 from bertcap.data.files import files_under
 from bertcap.study.code_hashes import SHOWING
-from bertcap.study.front_page import HTML, LEFT_OUT, MARKDOWN, put_front_page
+from bertcap.study.front_page import FINDINGS_MARK, FINDINGS_OF, HTML, LEFT_OUT, MARKDOWN, begins_with, put_front_page
 from bertcap.study.plan import Plan
 from bertcap.study.publish import BASELINES, shareable
 from bertcap.study.records import LOG, NOTEBOOK, RECORD
@@ -52,15 +52,14 @@ def lesson_stages(plan: Plan, out: Path) -> list[Stage]:
 
 
 def findings_stage(plan: Plan, out: Path) -> Stage:
-    """Notebook 08 on the recorded studies in `out`. It works in the folder of `plan`, which is the demo's."""
-    names = [path.stem for path in sorted(HOME.glob("params/*.yml")) if path.stem not in (*NOT_STUDIES, *LEFT_OUT)]
+    """Notebook 08 on the recorded studies in `out`. It works in the folder of `plan`, whichever study that is."""
     return Stage(
         "report",
         "the findings",
         find_notebook("08", plan.file),
         plan.work,
         parameters={},
-        sources=[*_scores_of(out / name for name in names), PUBLISHED, HOME / "CITATION.cff"],
+        sources=[*_scores_of(out / name for name in FINDINGS_OF), PUBLISHED, HOME / "CITATION.cff"],
         places={"results": str(out)},
     )
 
@@ -112,6 +111,6 @@ def publish_report(stage: Stage, out: Path, redraw: bool) -> None:
 def publish_findings(stage: Stage, out: Path, redraw: bool) -> None:
     page, markdown = _pages(stage, listed=False)
     same_figures = _publish(stage, _saved(stage), out, redraw)
-    put_front_page(out / MARKDOWN, markdown.read_text(encoding="utf-8"))
-    if not (same_figures and (out / HTML).exists()):  # which holds them
-        put_front_page(out / HTML, page.read_text(encoding="utf-8"))
+    put_front_page(out / MARKDOWN, FINDINGS_MARK, markdown.read_text(encoding="utf-8"))
+    if not (same_figures and begins_with(out / HTML, FINDINGS_MARK)):  # which holds them
+        put_front_page(out / HTML, FINDINGS_MARK, page.read_text(encoding="utf-8"))

@@ -18,7 +18,7 @@ from bertcap.errors import InputError
 from bertcap.study.code_hashes import forget_code
 from bertcap.study.console import Screen, duration
 from bertcap.study.execution import Options, Outcome, run_graph
-from bertcap.study.front_page import HTML, LEFT_OUT, holds_findings, update_index
+from bertcap.study.front_page import FINDINGS_OF, HTML, LEFT_OUT, holds_findings, update_index
 from bertcap.study.machine import cpu_precision, default_jobs, device_name
 from bertcap.study.plan import Plan, PlannedRun
 from bertcap.study.preflight import check_needs
@@ -77,10 +77,8 @@ def run_study(request: Request, screen: Screen) -> Plan:
         if request.only in (None, "tune", "report"):
             _report(plan, request, replace(options, scheduler=None), screen)
     screen.say(f"Finished in {duration(time.monotonic() - began)}.")
-    if request.only in (None, "report") and not request.overrides and request.file.stem not in LEFT_OUT:
-        page = update_index(request.out)
-        if page:
-            screen.say(f"All the studies in this folder: {page}", "bold")
+    if request.only in (None, "tune", "report") and not request.overrides and request.file.stem not in LEFT_OUT:
+        _front_page(plan, request, screen, findings=request.file.stem in FINDINGS_OF)
     return plan
 
 
@@ -92,7 +90,6 @@ def run_everything(demo: Request, screen: Screen) -> None:
         replace(demo, file=file, only="report") for file in files if (demo.out / file.stem / "study.json").exists()
     ]
     lessons, reports, quiet = lesson_stages(plan, demo.results), {}, Screen(quiet=True)
-    findings = [findings_stage(plan, demo.out)] if holds_findings(demo.out) else []
     screen.say(f"\nNotebooks 00 and 07 on the demo, and the reports of {len(recorded)} recorded studies", "bold")
     with ExitStack() as locks:
         for request in [demo, *recorded]:
@@ -101,21 +98,28 @@ def run_everything(demo: Request, screen: Screen) -> None:
             own_plan, own_options = _begin(request, quiet)
             reports[_report_stage(own_plan, request, own_options, quiet)] = request.results
         options = replace(_options(demo, plan), scheduler=None)
-        _run(list(survey([*findings, *lessons, *reports], options, dry=False)[0]), {}, options, screen)
+        _run(list(survey([*lessons, *reports], options, dry=False)[0]), {}, options, screen)
         for stage in lessons:
             put(demo.results / "notebooks" / stage.notebook.name, shareable(stage.folder / NOTEBOOK))
         for stage, out in reports.items():
             publish_report(stage, out, redraw=demo.force)
-        for stage in findings:
-            publish_findings(stage, demo.out, redraw=demo.force)
     screen.say(f"Finished in {duration(time.monotonic() - began)}.")
     screen.say(f"\nThe demo: {demo.results / 'report.html'}", "bold")
-    if findings:
-        screen.say(f"The findings: {demo.out / HTML} (and README.md, tables/, figures/)", "bold")
-    elif page := update_index(demo.out):
-        screen.say(f"All the studies in this folder: {page}", "bold")
+    _front_page(plan, demo, screen, findings=True)
     if not recorded:
         screen.say(f"{demo.out} holds no recorded study. Their scores come with a clone of the repository.")
+
+
+def _front_page(plan: Plan, request: Request, screen: Screen, *, findings: bool) -> None:
+    """`findings` says whether the scores that those rest on may have changed."""
+    if findings and holds_findings(request.out):
+        stage, options = findings_stage(plan, request.out), replace(_options(request, plan), scheduler=None)
+        with _locked(request.home):
+            _run(list(survey([stage], options, dry=False)[0]), {}, options, screen)
+            publish_findings(stage, request.out, redraw=request.force)
+        screen.say(f"The findings: {request.out / HTML} (and README.md, tables/, figures/)", "bold")
+    elif page := update_index(request.out):
+        screen.say(f"All the studies in this folder: {page}", "bold")
 
 
 def run_unpublished(plan: Plan, request: Request, screen: Screen) -> None:
