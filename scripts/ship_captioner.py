@@ -1,6 +1,6 @@
 """Make a finished run one of the captioners that ship with bertcap, with its weights in half precision.
 
-PYTHONPATH=lib python scripts/ship_captioner.py results/flickr8k_best/runs/image-aoanet-seed0 flickr8k-photos
+PYTHONPATH=lib python scripts/ship_captioner.py results/flickr8k_best/runs/*-seed0 flickr8k-photos
 """
 
 import shutil

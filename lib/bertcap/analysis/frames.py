@@ -130,6 +130,13 @@ class StudyTables:
         return finals[[name for name in finals if name in RUN or name in METRICS]]
 
     @cached_property
+    def other_decoding(self) -> pd.DataFrame:
+        """Like `scores`, for each run that was also tested by the decoding that it does not use."""
+        found = ((_named(arm, seed), run.get("other_decoding")) for arm, seed, run in self._runs())
+        rows = [named | scores["corpus"] for named, scores in found if scores]
+        return pd.DataFrame(rows, columns=None if rows else ["modality", "arm", "seed"]).fillna(math.nan)
+
+    @cached_property
     def paper_metrics(self) -> pd.DataFrame:
         """A row for each run whose recorded captions were scored again later, in all the papers' metrics."""
         later = self.results.paper_metrics
