@@ -89,7 +89,7 @@ def worth(results: Results, finding: Finding) -> Worth | None:
         if _beside_amount(arm) == _beside_amount(baseline) and arm.runs.keys() >= set(finding.seeds)
     }
     points = sorted(captions, key=captions.__getitem__)
-    if not 1 < len(set(captions.values())) == len(points):
+    if len(points) < 2 or len(set(captions.values())) < len(points):  # no curve, or two scores at one amount
         return None
     runs = [arm.runs[seed] for arm in [*finding.arms, *points] for seed in finding.seeds]
     scores = final_scores(runs, final_phase, claim.metric)

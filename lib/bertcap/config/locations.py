@@ -12,6 +12,7 @@ from bertcap.system.storage import digest
 
 PACKAGE = Path(__file__).parents[1]
 HOME = PACKAGE if (PACKAGE / "notebooks").is_dir() else PACKAGE.parents[1]
+PUBLISHED = HOME / "params/published"  # the papers' own numbers
 SHIPPED = PACKAGE / "captioners"  # trained ones, each in a folder of its name
 # `all` leaves these out.
 NOT_STUDIES = """

@@ -13,7 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from bertcap.config.locations import HOME, slug
+from bertcap.config.locations import PUBLISHED, slug
 from bertcap.data.export import spreadsheet_csv
 from bertcap.metrics.catalogue import METRICS, PRIMARY
 from bertcap.system.storage import markdown_text, write_text
@@ -253,7 +253,7 @@ def published_rows(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def published_tables() -> pd.DataFrame:
     """The papers' own rows, as they print them."""
-    parts = [pd.read_csv(HOME / f"params/published/{name}.csv", dtype=str).assign(modality=name) for name in PAPERS]
+    parts = [pd.read_csv(PUBLISHED / f"{name}.csv", dtype=str).assign(modality=name) for name in PAPERS]
     return pd.concat(parts, ignore_index=True)
 
 
@@ -269,4 +269,4 @@ def published_scores(data: pd.DataFrame) -> pd.DataFrame:
 
 def published_settings() -> pd.DataFrame:
     """A column for each modality: how its paper describes its own setting."""
-    return pd.read_csv(HOME / "params/published/settings.csv", dtype=str, index_col="setting")
+    return pd.read_csv(PUBLISHED / "settings.csv", dtype=str, index_col="setting")

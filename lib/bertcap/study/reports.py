@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bertcap.analysis.results import PAPER_METRICS
-from bertcap.config.locations import HOME, PACKAGE, example_places, find_notebook
+from bertcap.config.locations import HOME, PACKAGE, PUBLISHED, example_places, find_notebook
 from bertcap.data.files import files_under
 from bertcap.study.code_hashes import SHOWING
 from bertcap.study.front_page import FINDINGS_MARK, FINDINGS_OF, HTML, LEFT_OUT, MARKDOWN, begins_with, put_front_page
@@ -18,7 +18,6 @@ from bertcap.system.storage import digest, read_json, read_json_if_whole
 
 DRAWN = (".png", ".svg", ".pdf", ".html", ".ipynb")
 REPORTED = ("study.json", "runs", "tuning", BASELINES, PAPER_METRICS)
-PUBLISHED = HOME / "params/published"
 
 
 def _scores_of(studies: Iterable[Path]) -> list[Path]:
@@ -84,8 +83,8 @@ def _drawn_from(stage: Stage) -> str:
     """A hash of all that a report's figures show, and of the code that draws them."""
     record = read_json(stage.folder / RECORD, "record")
     modules = [PACKAGE.parent / f"{name.replace('.', '/')}.py" for name in record["code"] if name.startswith(SHOWING)]
-    code = [path.read_text(encoding="utf-8") for path in [*modules, *sorted(PACKAGE.glob("report/*.j2"))]]
-    code.append(record["code"][stage.notebook.name])
+    code = [path.read_text(encoding="utf-8") for path in modules]
+    code += [hashed for name, hashed in record["code"].items() if name.endswith((".j2", ".ipynb"))]
     tables = [path.read_text(encoding="utf-8") for path in sorted(stage.folder.glob("tables/*.md"))]
     return digest([record["sources"]["hash"], record["facts"], code, tables])
 
