@@ -1,6 +1,6 @@
 # Does a pre-trained decoder help with long human captions of real recordings? The features are AudioSet's own.
 #   python run_all.py params/next/musiccaps.yml --data DIR --download --out results/next --only tune --fill-in
-# Its search has not begun, and no run has been tested. docs/studies.md has the plan.
+# Its search is under way, and no run has been tested. docs/studies.md has the plan.
 title: A pre-trained decoder on MusicCaps
 note: >-
   The clips are split at random, since MusicCaps' own test clips have another mix of writers than its training clips. About
@@ -19,7 +19,7 @@ audio:
     schedule: averaged
     updates: 4000
     validations: 10
-    batch_items: 32
+    batch_items: 16
     weight_decay: 0.3
     decoupled_decay: true
     trim_pieces: true
@@ -31,11 +31,12 @@ audio:
     consensus_draws: 4
     consensus_beams: false
   evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr, SBERT], both_decodings: true}
-  tune: {train.lr: [1.25e-3, 2.5e-3, 5e-3], model.dropout: [0.1, 0.3]}
+  tune: {train.lr: [6e-4, 1.25e-3, 2.5e-3], model.dropout: [0.1, 0.2]}
   arms:
     pretrained:
     random: {pretrained: false}
-    shuffled: {train: {shuffle_inputs: true}, seeds: [0, 1, 2]}  # it hears another clip
+    # The control hears another clip. It will take the settings that `pretrained` chooses.
+    shuffled: {train: {shuffle_inputs: true}, tune: {train.lr: 1.25e-3, model.dropout: 0.1}, seeds: [0, 1, 2]}
     lookup: {model: neighbours}
   claims:
     1:
