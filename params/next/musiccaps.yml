@@ -31,7 +31,7 @@ audio:
     consensus_draws: 4
     consensus_beams: false
   evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr, SBERT], both_decodings: true}
-  tune: {train.lr: [6e-4, 1.25e-3, 2.5e-3], model.dropout: [0.1, 0.2]}
+  tune: {train.lr: [6e-4, 1.25e-3, 2.5e-3], model.dropout: [0, 0.1]}
   arms:
     pretrained:
     random: {pretrained: false}
