@@ -17,7 +17,7 @@ import bertcap
 from bertcap.config.plain_yaml import parse_yaml
 from bertcap.data.export import FORMATS
 from bertcap.errors import InputError
-from bertcap.tools.scoring import as_table
+from bertcap.tools.scoring import as_table, is_run
 
 Result = tuple[Any, str]  # for --json, and in words
 
@@ -66,7 +66,9 @@ def _references(given: Namespace) -> pd.DataFrame:
 def _score(given: Namespace) -> Result:
     options = {"metrics": given.metrics.split(",")} if given.metrics else {}
     references, columns = _references(given), _columns(given.prediction_columns, "--prediction-columns")
-    predictions = _noted(as_table(given.predictions, columns, predicted=True), given.predictions)
+    predictions = given.predictions  # a run's folder stays one, so that all its draws count
+    if columns or not is_run(predictions):
+        predictions = _noted(as_table(predictions, columns, predicted=True), predictions)
     scores = bertcap.score(predictions, references, tokenizer=given.tokenizer, subset=given.subset, **options)
     corpus = {name: None if math.isnan(value) else value for name, value in scores.corpus.items()}
     lines = [
