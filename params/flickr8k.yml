@@ -5,11 +5,11 @@ note: >-
   These are small models on 6,000 photos. The paper's models are over twenty times as large and learn from 113,287
   photos, so another result here does not refute it. The length of training was chosen without augmentation. As in the
   paper, copies then double the number of updates, and our M2 begins to memorise its captions when it trains for so
-  long. That counts against the augmented variants: unchanged copies lose more than BERT's do, so the loss does not rule
-  out the paper's gain. For AoANet and X-LAN we did not run the control with unchanged
-  copies, so their small gains may come from the extra updates alone. AoANet uses M2's self-critical baseline, because
-  its own lowered the validation score here. SPICE was computed afterwards, for three seeds of each row of the paper's
-  tables.
+  long. That counts against the augmented variants: unchanged copies lose more than BERT's do, so the loss says little
+  about BERT's words. Where a table below rules out the paper's gain, it does so for this recipe on these models.
+  For AoANet and X-LAN we did not run the control with unchanged copies, so their small gains may come from the extra
+  updates alone. AoANet uses M2's self-critical baseline, because its own lowered the validation score here. SPICE was
+  computed afterwards, for three seeds of each row of the paper's tables.
 seeds: [0, 1, 2]
 threads: 1
 cpu_precision: bf16

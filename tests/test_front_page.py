@@ -10,7 +10,7 @@ import pytest
 import bertcap
 from bertcap.config.locations import HOME
 from bertcap.study.cli import main
-from bertcap.study.front_page import FINDINGS_MARK, FINDINGS_OF, holds_findings, update_index
+from bertcap.study.front_page import FINDINGS_MARK, FINDINGS_OF, holds_findings, is_listed, update_index
 from cells import run_notebook
 
 RESULTS = HOME / "results"
@@ -37,10 +37,12 @@ def test_the_findings_need_all_their_studies_and_an_index_never_replaces_them(tm
         (tmp_path / name).mkdir()
         shutil.copyfile(RESULTS / name / "study.json", tmp_path / name / "study.json")
     assert not holds_findings(tmp_path)  # a user's own runs of them
+    assert [is_listed(tmp_path / name) for name in ("flickr8k", "mine", "demo")] == [True, True, False]
     pages = ["README.md", "index.html"]
     for name in pages:
         shutil.copyfile(RESULTS / name, tmp_path / name)
     assert holds_findings(tmp_path)
+    assert [is_listed(tmp_path / name) for name in ("flickr8k", "mine")] == [True, False]
     shutil.rmtree(tmp_path / "esc10")
     assert (holds_findings(tmp_path), update_index(tmp_path)) == (False, None)
     assert [(tmp_path / name).read_bytes() for name in pages] == [(RESULTS / name).read_bytes() for name in pages]

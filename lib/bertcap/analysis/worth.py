@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
-from bertcap.analysis.claims import Finding, contrast, final_scores
+from bertcap.analysis.claims import Finding, final_scores
 from bertcap.analysis.intervals import Variance, paired_difference
 from bertcap.analysis.results import AMOUNTS, Results
 from bertcap.config.arms import Arm, final_phase
@@ -60,7 +60,8 @@ def read_off(differences: np.ndarray, curve: Curve, start: int, pooled: Variance
         before, after = map(curve.at, curve.stretch(start, added))
         rest = differences - (after - before)
         # The curve's noise is not pooled, so the pooled degrees of freedom alone could be too many.
-        return float(rest.mean()) + side * max(paired_difference(rest, known).reach() for known in {pooled, None})
+        reach = max(paired_difference(rest, known).reach() for known in {pooled, None}) if side else 0.0
+        return float(rest.mean()) + side * reach
 
     def captions(side: int) -> float:
         end = math.copysign(curve.span, left(0, side))
@@ -91,10 +92,10 @@ def worth(results: Results, finding: Finding) -> Worth | None:
     points = sorted(captions, key=captions.__getitem__)
     if len(points) < 2 or len(set(captions.values())) < len(points):  # no curve, or two scores at one amount
         return None
-    runs = [arm.runs[seed] for arm in [*finding.arms, *points] for seed in finding.seeds]
-    scores = final_scores(runs, final_phase, claim.metric)
-    if scores is None:
+    first = finding.arms[0].runs[finding.seeds[0]]  # the differences have its order of the items
+    runs = [arm.runs[seed] for arm in points for seed in finding.seeds]
+    scores = final_scores([first, *runs], final_phase, claim.metric)
+    if scores is None or finding.differences is None:
         return None
-    compared, along = np.split(scores.reshape(-1, len(finding.seeds), scores.shape[1]), [len(finding.arms)])
-    curve = Curve(np.array([captions[arm] for arm in points]), along)
-    return read_off(contrast(claim, compared), curve, captions[baseline], finding.pooled) if curve.rises else None
+    curve = Curve(np.array([captions[arm] for arm in points]), scores[1:].reshape(-1, *finding.differences.shape))
+    return read_off(finding.differences, curve, captions[baseline], finding.pooled) if curve.rises else None

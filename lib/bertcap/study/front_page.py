@@ -36,6 +36,13 @@ def holds_findings(out: Path) -> bool:
     return ours and all((out / name / "study.json").exists() for name in FINDINGS_OF)
 
 
+def is_listed(study: Path) -> bool:
+    """Whether the page above a study's folder leads to it. The findings list only the studies that they rest on."""
+    if holds_findings(study.parent):
+        return study.name in FINDINGS_OF
+    return study.name not in LEFT_OUT and study.parent.name != "explore"
+
+
 def put_front_page(page: Path, mark: str, text: str) -> bool:
     """Whether it was written. The findings replace an index, and nothing else replaces another kind of page."""
     free = not page.exists() or begins_with(page, mark, INDEX_MARK)

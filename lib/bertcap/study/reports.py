@@ -8,7 +8,7 @@ from bertcap.analysis.results import PAPER_METRICS
 from bertcap.config.locations import HOME, PACKAGE, PUBLISHED, example_places, find_notebook
 from bertcap.data.files import files_under
 from bertcap.study.code_hashes import SHOWING
-from bertcap.study.front_page import FINDINGS_MARK, FINDINGS_OF, HTML, LEFT_OUT, MARKDOWN, begins_with, put_front_page
+from bertcap.study.front_page import FINDINGS_MARK, FINDINGS_OF, HTML, MARKDOWN, begins_with, is_listed, put_front_page
 from bertcap.study.plan import Plan
 from bertcap.study.publish import BASELINES, shareable
 from bertcap.study.records import LOG, NOTEBOOK, RECORD
@@ -102,7 +102,7 @@ def _publish(stage: Stage, contents: dict[str, bytes], out: Path, redraw: bool) 
 
 
 def publish_report(stage: Stage, out: Path, redraw: bool) -> None:
-    page, markdown = _pages(stage, listed=out.name not in LEFT_OUT and out.parent.name != "explore")
+    page, markdown = _pages(stage, is_listed(out))
     pages = {"report.html": page.read_bytes(), "README.md": markdown.read_bytes()}
     _publish(stage, _saved(stage) | pages | {"report.ipynb": shareable(stage.folder / NOTEBOOK)}, out, redraw)
 
