@@ -205,6 +205,7 @@ audio:
         ("  arms:", "  train: {clip_norm: null}\n  arms:", "audio.train.clip_norm is None here"),
         ("  claims:", "  claim:", "did you mean audio.claims"),
         ("over: pretrained", "over: pretrained, metric: BERTScore", "allow claims in .*'CIDEr'.*, not 'BERTScore'"),
+        ("over: pretrained", "over: pretrained, measure: validation_by_updates", "allow only `measure: test`"),
         ("    mine:", "    random:", "has 'random'; give yours another name"),
         ("audio:", "tune_seeds: [700]\naudio:", "has the search of audiocaps_labels"),
         ("audio:", "arms: [random]\naudio:", "no arm to set beside"),

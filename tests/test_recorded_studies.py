@@ -3,6 +3,7 @@
 import json
 import subprocess
 from pathlib import Path
+from statistics import fmean
 
 import pandas as pd
 import pytest
@@ -38,7 +39,7 @@ def committed():
 
 def test_the_scores_follow_from_the_runs(study):
     assert pd.read_csv(study.folder / "scores.csv")["CIDEr"].tolist() == pytest.approx(
-        [sum(found["items"]["CIDEr"]) / len(found["captions"]) for arm in study.all_arms for found in arm.finals()],
+        [fmean(found["items"]["CIDEr"]) for arm in study.all_arms for found in arm.finals()],
         abs=0.01,
     )
 
@@ -97,8 +98,8 @@ def test_the_seeds_needed_allow_for_a_removed_claim():
     assert [one.seeds for one in outlooks(study, judge(study))][:3] == [26, 20, 36]
 
 
-def test_they_stay_under_50_megabytes(committed):
-    assert 0 < sum(path.stat().st_size for path in committed) < 50e6
+def test_they_stay_under_35_megabytes(committed):
+    assert 0 < sum(path.stat().st_size for path in committed) < 35e6
 
 
 def test_they_hold_no_photo_and_no_recording(committed):

@@ -1,6 +1,7 @@
 """Under `redistribute: false` no human caption leaves work/, and the published runs can still be scored."""
 
 import gzip
+import json
 import shutil
 from pathlib import Path
 
@@ -55,7 +56,7 @@ def test_a_caption_with_a_human_captions_words_is_withheld_and_found_again():
 
 
 @pytest.mark.slow
-def test_a_study_publishes_no_caption_that_its_model_recites(tmp_path, monkeypatch):
+def test_a_study_publishes_no_caption_that_its_model_recites(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("data/own").mkdir(parents=True)
     things, rng = ["kettle", "lantern", "walrus"], np.random.default_rng(0)
@@ -76,6 +77,9 @@ def test_a_study_publishes_no_caption_that_its_model_recites(tmp_path, monkeypat
     shutil.rmtree("results/s/work")
     for predictions in (run, "results/s/predictions/image-none-seed0.csv"):
         assert bertcap.score(predictions, "data/own/captions.csv").corpus["CIDEr"] == pytest.approx(recorded)
+        capsys.readouterr()
+        assert main(["score", str(predictions), "data/own/captions.csv", "--metrics", "CIDEr", "--json"]) == 0
+        assert json.loads(capsys.readouterr().out)["scores"]["CIDEr"] == pytest.approx(recorded)
         with pytest.raises(InputError, match="references lack"):
             bertcap.score(predictions, table[table["split"] == "test"])
     with pytest.raises(InputError, match="another scorer"):
@@ -91,7 +95,7 @@ def test_no_recorded_run_holds_a_human_caption_and_each_scores_as_recorded(real_
     captions = layout_captions(Data(**part["data"]), real_data / part["data"]["folder"])
     human = human_markers(captions)
     runs = [run for arm in study.all_arms for run in arm.runs.values()]
-    written = {text for run in runs for found in run["phases"].values() for text in found["captions"]}
+    written = {text for run in runs for found in run["phases"].values() for text in found["captions"] or []}
     assert len(written) > 100
     assert not human & set(map(marker, written))
     assert set(filter(is_withheld, written)) - {LOST} <= human

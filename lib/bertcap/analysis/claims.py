@@ -208,6 +208,8 @@ def compare(name: str, modality: str, claim: Claim, every_arm: list[Arm], view: 
     runs = [arm.runs[seed] for arm in arms for seed in seeds]
     if claim.measure == "test":
         scores, lack = final_scores(runs, view, claim.metric), f"its runs did not record {claim.metric} by item"
+    elif not all(run["validation_items"] for run in runs):
+        scores, lack = None, "its runs did not keep their validations by item"
     else:
         scores, lack = _validation_scores(runs, claim.measure), "its arms were never validated over the same updates"
     if scores is None:

@@ -79,17 +79,19 @@ class Baselines:
         return section
 
     def _check_metrics(self, modality: str, claims: Any) -> None:
-        written = claims.values() if isinstance(claims, dict) else []
-        named = [claim.get("metric") for claim in written if isinstance(claim, dict)]
+        written = [claim for claim in claims.values() if isinstance(claim, dict)] if isinstance(claims, dict) else []
         runs = [name for entry in self.recorded["arms"] if entry["modality"] == modality for name in entry["runs"]]
-        if not (any(named) and runs):
+        if not (written and runs):
             return
-        final = final_phase(read_json(self.folder / "runs" / runs[0] / RUN_SCORES, "evaluation"))
-        usable = [metric for metric in METRICS if item_scores(final, metric)]
-        if other := [metric for metric in named if metric and metric not in usable]:
-            raise InputError(
-                f"{modality}.claims: the runs of {self.name} allow claims in {listing(usable)}, not {other[0]!r}"
-            )
+        run = read_json(self.folder / "runs" / runs[0] / RUN_SCORES, "evaluation")
+        usable = [metric for metric in METRICS if item_scores(final_phase(run), metric)]
+        for claim in written:
+            if (metric := claim.get("metric")) and metric not in usable:
+                raise InputError(
+                    f"{modality}.claims: the runs of {self.name} allow claims in {listing(usable)}, not {metric!r}"
+                )
+            if claim.get("measure", "test") != "test" and not run["validation_items"]:
+                raise InputError(f"{modality}.claims: the runs of {self.name} allow only `measure: test`")
 
     def own_arms(self, study: Study, arms: list[Arm], written: Values) -> list[Arm]:
         """Of the merged study's `arms`, those that the user has `written`. They get the recorded shared vocabulary."""

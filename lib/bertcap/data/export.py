@@ -49,7 +49,7 @@ def withhold(evaluation: dict[str, Any], human: Collection[str]) -> dict[str, An
 
     phases = {}
     for name, phase in evaluation["phases"].items():
-        phases[name] = phase | {"captions": shared(phase["captions"])}
+        phases[name] = phase | {"captions": phase["captions"] and shared(phase["captions"])}  # None if it was thinned
         if "further_draws" in phase:
             phases[name]["further_draws"] = list(map(shared, phase["further_draws"]))
     return evaluation | {"phases": phases}

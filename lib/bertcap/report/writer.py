@@ -128,6 +128,8 @@ class Report:
         for arm in results.all_arms:
             for seed, run in arm.runs.items():
                 final = final_phase(run)
+                if final["captions"] is None:  # its study was thinned
+                    continue
                 predictions = pd.DataFrame({"id": run["ids"], "caption": final["captions"], **final["items"]})
                 export_captions(predictions, self.folder / f"predictions/{results.run_folder(arm, seed).name}.csv")
 

@@ -167,7 +167,7 @@ def _arm(plan: Plan, arm: Arm, done: Done, out: Path) -> dict[str, Any]:
 
 
 def _recorded_claims(plan: Plan, arm: Arm, out: Path) -> list[dict[str, Any]]:
-    """A record of format 1 has no claims. They were kept in study.json alone."""
+    """For a record that has none, since it is of format 1 or was thinned."""
     arms = (read_json_if_whole(out / "study.json", "study") or {}).get("arms", [])
     same = (entry for entry in arms if (entry["modality"], entry["name"]) == (arm.modality, arm.name))
     return next((entry["planned"] for entry in same), plan.claims_beside(arm))

@@ -29,6 +29,7 @@ from bertcap.system.storage import digest, file_digest, read_json, read_json_if_
 RECORD, NOTEBOOK, LOG, PROGRESS, STARTED = "record.json", "notebook.ipynb", "log.txt", "progress.txt", "started.json"
 PACKAGES = ("torch", "torchaudio", "transformers", "tokenizers", "numpy", "pandas", "pillow", "nlpaug", "pycocoevalcap")
 READS = "reads.json"
+ALL_CODE = "the notebooks or the library"  # the one name in a thinned record's hashes of the code
 NOT_DATA = (".zip", ".yml", ".yaml", ".md", ".ipynb", ".log", ".py")  # in a folder that is read as a whole
 Record = dict[str, Any]
 
@@ -82,6 +83,11 @@ def sources_hash(stage: Stage, stamp: str, every_file: bool = False) -> str:
 
 def stage_code(stage: Stage) -> dict[str, str]:
     return code_used(stage.notebook, displays=stage.kind == "report", scripts=tuple(stage.scripts))
+
+
+def in_one_hash(code: dict[str, str]) -> dict[str, str]:
+    """It still shows whether any of the code has changed, but not which."""
+    return code if ALL_CODE in code else {ALL_CODE: digest(code)}
 
 
 def made_from(stage: Stage, inputs: dict[str, str]) -> Record:
@@ -187,7 +193,7 @@ def compare(
             return Stale("files", "its files changed", [])
     if not quick and (every_file or before["sources"]["stamp"] != stamp):
         updates = {"sources": {"stamp": stamp, "hash": sources_hash(stage, stamp)}, "every_file": False}
-    code = stage_code(stage)
+    code = in_one_hash(stage_code(stage)) if ALL_CODE in before["code"] else stage_code(stage)
     changed = sorted(name for name in code.keys() | before["code"].keys() if code.get(name) != before["code"].get(name))
     if not changed:
         return updates

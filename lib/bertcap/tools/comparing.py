@@ -216,7 +216,7 @@ def _difference(
         fixed = len(ours) == 1 and peers[0] is None, len(theirs) == 1 and peers[1] is None
         return unpaired_difference(ours, theirs, peers), fixed
     pooled, study, arms = None, first[0].study, [arm for arm in (_arm_of(first), _arm_of(second)) if arm]
-    if one_study and study and ours.shape[1] == len(arms[0].finals()[0]["captions"]):
+    if one_study and study and ours.shape[1] == study.item_count(arms[0].modality, "test"):
         claim = Claim(says="", arm=("a",), over=("b",), metric=metric)
         pooled = pooled_variance(arms, study.arms(arms[0].modality), claim)
     return paired_difference(ours - theirs, pooled), (False, False)

@@ -44,8 +44,8 @@ def run_captions(
     """Columns id, file, split and caption, ready for `export_captions`.
 
     `training`: the whole data set, with this run's augmented training captions. `predictions`: the test captions of
-    its first draw, which are also there on a clone, without the column file. There, those that equal a human caption
-    are withheld, unless `references` names a caption file that has them.
+    its first draw, which are also there on a clone, without the column file, unless the study was thinned. There, those
+    that equal a human caption are withheld, unless `references` names a caption file that has them.
     """
     if which not in ("training", "predictions"):
         raise InputError(f"which must be 'training' or 'predictions', not {which!r}")
@@ -71,6 +71,11 @@ def run_draws(run: Path, references: str | os.PathLike[str] | None = None) -> li
         if final_phase(own)["items"] == final_phase(evaluation)["items"]:
             evaluation = own  # nothing is withheld in the work folder
     final, table = final_phase(evaluation), pd.DataFrame({"id": evaluation["ids"], "split": "test"})
+    if final["captions"] is None:
+        raise InputError(
+            f"{run} has its scores, but not its captions, which its study keeps only for each arm's first seeds; "
+            "name those runs' folders instead, joined by + for compare"
+        )
     prepared = run / folders["prepare"]
     if prepared.is_dir():
         files = load_corpus(prepared).drop_duplicates("id").set_index("id")["file"]
