@@ -37,8 +37,21 @@ def test_the_planned_seeds_decide_a_margin_four_times_in_five_whichever_way_it_f
     assert np.mean([study.p_value(-margin) <= alpha for study in studies]) > 0.8
 
 
-def outlook(table, tuned=False):
+def test_trials_of_one_draw_foretell_the_noise_of_a_test_with_four():
+    rng = np.random.default_rng(2)
+
+    def drawn(items, draws):
+        luck = rng.normal(0, 40 * 0.6**0.5, (draws, 3000, items)).mean(0)
+        return differences(rng, 3000, items, of_seed=0.5, of_cell=40 * 0.4**0.5) + luck
+
+    seen_in_tests = drawn(500, 4).mean(1).var(ddof=1)
+    assert noise_of(drawn(400, 1), 500, draws=4).one_seed == pytest.approx(seen_in_tests, rel=0.15)
+
+
+def outlook(table, tuned=False, draws=1):
     arms = [arm("a", table), arm("b", np.zeros_like(table))]
+    for one in arms:
+        one.train = one.train.model_copy(update={"consensus_draws": draws})
     for one in arms if tuned else []:
         trials = {seed: {"items": run["phases"]["xe"]["items"]["CIDEr"]} for seed, run in one.runs.items()}
         one.chosen, one.runs = replace(one, runs=trials), {}
@@ -54,3 +67,9 @@ def test_an_open_claim_says_whether_seeds_or_items_are_the_limit():
     assert (first.limit, first.seeds > 10, second.limit, second.seeds) == ("seeds", True, "items", None)
     before_any_run = outlook(noisy_seeds, tuned=True)
     assert (before_any_run.basis, before_any_run.seeds) == ("tuning", first.seeds)
+
+
+def test_draws_lower_the_count_only_before_runs_whose_scores_include_them():
+    table = differences(np.random.default_rng(3), 40, 1000, 0, 0, 200)
+    assert outlook(table, tuned=True, draws=4).seeds < outlook(table, tuned=True).seeds
+    assert outlook(table, draws=4).seeds == outlook(table).seeds

@@ -102,7 +102,7 @@ def unpaired_difference(a: np.ndarray, b: np.ndarray, peers: Sequence[np.ndarray
     return Difference(float(by_item.mean()), seeds, Variance(float(of_items), len(by_item) - 1))
 
 
-def seed_variance(scores: np.ndarray, items: int) -> float:
+def seed_variance(scores: np.ndarray, items: float) -> float:
     """From a (seeds, items) array: the variance between seeds of a mean over so many `items`."""
     own, seen = float(scores.mean(1).var(ddof=1)), scores.shape[1]
     if items == seen:

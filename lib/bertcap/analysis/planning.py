@@ -38,22 +38,28 @@ class Noise:
         return next((seeds for seeds in counts if self.resolution(seeds, alpha, margin) <= target), None)
 
 
+def left_by(draws: int) -> float:
+    """The share of one item's variance between seeds that remains when it is decoded so many times."""
+    return 1 - OF_DRAWS + OF_DRAWS / draws
+
+
 def usual_resolution(items: int, seeds: int, claims: int, draws: int = 1) -> float:
     """Before any run: the difference that would be decided if the noise were as in the recorded studies."""
-    noise = Noise(SEED_NOISE**2 * (1 - OF_DRAWS + OF_DRAWS / draws) / items, Variance(ITEM_NOISE**2 / items, items - 1))
+    noise = Noise(SEED_NOISE**2 * left_by(draws) / items, Variance(ITEM_NOISE**2 / items, items - 1))
     return noise.resolution(seeds, ALPHA / claims)
 
 
-def noise_of(differences: np.ndarray, items: int) -> Noise:
-    """From a (seeds, other items) array, for a test on so many `items`.
+def noise_of(differences: np.ndarray, items: int, draws: int = 1) -> Noise:
+    """From a (seeds, other items) array, for a test on so many `items`, with `draws` times as many draws of each.
 
     One seed cannot tell the sources apart. All is then put down to the kind that seeds average out: a lower bound.
     """
     seeds, seen = differences.shape
+    as_if_items = items / left_by(draws)  # draws average out what differs from item to item, as more items would
     if seeds == 1:
-        return Noise(float(differences.var(ddof=1)) / items, Variance(0.0, items - 1))
+        return Noise(float(differences.var(ddof=1)) / as_if_items, Variance(0.0, items - 1))
     of_items = paired_difference(differences).items.value * seen / items
-    return Noise(seed_variance(differences, items), Variance(of_items, items - 1))
+    return Noise(seed_variance(differences, as_if_items), Variance(of_items, items - 1))
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,9 @@ def _outlook(results: Results, finding: Finding, alpha: float) -> Outlook | None
     if finding.difference:
         noise = Noise(finding.difference.seeds.value * len(seen), finding.difference.items)
     else:
-        noise = noise_of(seen, results.item_count(finding.modality, "test" if claim.measure == "test" else "val"))
+        items = results.item_count(finding.modality, "test" if claim.measure == "test" else "val")
+        draws = 1 if enough else min(arm.train.consensus_draws for arm in finding.arms)  # a trial has only one
+        noise = noise_of(seen, items, draws)
     aims: dict[Literal["margin", "published", "observed"], float | None] = {
         "margin": claim.margin,
         "published": finding.paper_here and abs(finding.paper_here - finding.null),
