@@ -73,3 +73,9 @@ def test_draws_lower_the_count_only_before_runs_whose_scores_include_them():
     table = differences(np.random.default_rng(3), 40, 1000, 0, 0, 200)
     assert outlook(table, tuned=True, draws=4).seeds < outlook(table, tuned=True).seeds
     assert outlook(table, draws=4).seeds == outlook(table).seeds
+
+
+def test_two_seeds_give_the_noise_of_single_items_wherever_their_means_fall():
+    table = differences(np.random.default_rng(4), 2, 2000, of_seed=0)
+    for apart in (0, 10):
+        assert noise_of(table + np.array([[0], [apart]]), 500).one_seed == pytest.approx(40**2 / 500, rel=0.1)

@@ -7,7 +7,16 @@ from typing import Literal
 import numpy as np
 
 from bertcap.analysis.claims import Finding, contrast
-from bertcap.analysis.intervals import ALPHA, KNOWN, POWER, Difference, Variance, paired_difference, seed_variance
+from bertcap.analysis.intervals import (
+    ALPHA,
+    KNOWN,
+    POWER,
+    Difference,
+    Variance,
+    paired_difference,
+    residual,
+    seed_variance,
+)
 from bertcap.analysis.results import Results
 from bertcap.metrics.catalogue import PRIMARY
 from bertcap.system.limits import FEWEST_SEEDS, RUNS_IN_STUDY
@@ -52,14 +61,17 @@ def usual_resolution(items: int, seeds: int, claims: int, draws: int = 1) -> flo
 def noise_of(differences: np.ndarray, items: int, draws: int = 1) -> Noise:
     """From a (seeds, other items) array, for a test on so many `items`, with `draws` times as many draws of each.
 
-    One seed cannot tell the sources apart. All is then put down to the kind that seeds average out: a lower bound.
+    With too few seeds for a test this is a lower bound. It leaves out any shift that a seed gives to all items alike,
+    since the distance between two means says next to nothing about its size.
     """
     seeds, seen = differences.shape
     as_if_items = items / left_by(draws)  # draws average out what differs from item to item, as more items would
-    if seeds == 1:
+    if seeds == 1:  # which cannot tell seeds from items, so all is put down to the kind that seeds average out
         return Noise(float(differences.var(ddof=1)) / as_if_items, Variance(0.0, items - 1))
-    of_items = paired_difference(differences).items.value * seen / items
-    return Noise(seed_variance(differences, as_if_items), Variance(of_items, items - 1))
+    of_items = Variance(paired_difference(differences).items.value * seen / items, items - 1)
+    if seeds < FEWEST_SEEDS:
+        return Noise(residual(differences) / as_if_items, of_items)
+    return Noise(seed_variance(differences, as_if_items), of_items)
 
 
 @dataclass(frozen=True)
@@ -69,7 +81,7 @@ class Outlook:
     aim: Literal["margin", "published", "observed"]  # where that comes from
     basis: Literal["runs", "tuning"]
     seeds_seen: int
-    seeds: int | None  # how many it takes; with one seed seen, at least
+    seeds: int | None  # how many it takes; with fewer seen than a test needs, at least
     floor: float  # the smallest difference that any number of seeds would decide
 
     @property
