@@ -231,6 +231,7 @@ def test_settings_that_the_baselines_did_not_run_with_are_refused(tmp_path, grou
     study = json.loads((HOME / "results/audiocaps_labels/study.json").read_text())
     study["file"]["audio"][group] |= values
     (tmp_path / "study.json").write_text(json.dumps(study))
+    (tmp_path / "runs").symlink_to(HOME / "results/audiocaps_labels/runs")
     (tmp_path / "s.yml").write_text(IDEA.replace("results/audiocaps_labels", "."))
     with pytest.raises(InputError, match=message):
         reader.load_study(tmp_path / "s.yml")

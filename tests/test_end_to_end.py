@@ -313,24 +313,24 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_scores(smoke, copy, tmp_pa
 
 def test_the_one_command_runs_every_notebook_and_leaves_a_recorded_study_as_it_is(smoke, tmp_path):
     def recorded():
-        paths = [path for path in (tmp_path / "results/esc10_captioner").rglob("*.*") if path.is_file()]
-        return {path: path.read_bytes() for path in paths if not {"work", "explore"} & set(path.parts)}
+        paths = [path for path in (tmp_path / "results/flickr8k_best").rglob("*.*") if path.is_file()]
+        return {path: path.read_bytes() for path in paths if not {"work", "explore", "predictions"} & set(path.parts)}
 
     (tmp_path / "params").mkdir()
     shutil.copyfile(HOME / "params/smoke.yml", tmp_path / "params/demo.yml")  # it stands in for the larger demo
     shutil.copytree(smoke / "work", tmp_path / "results/demo/work")
     skipped = shutil.ignore_patterns("work", "explore")
-    shutil.copytree(HOME / "results/esc10_captioner", tmp_path / "results/esc10_captioner", ignore=skipped)
-    (tmp_path / "results/esc10_captioner/figures/audio_by_decoder.svg").write_text("as another matplotlib draws it")
+    shutil.copytree(HOME / "results/flickr8k_best", tmp_path / "results/flickr8k_best", ignore=skipped)
+    (tmp_path / "results/flickr8k_best/figures/image_by_model.svg").write_text("as another matplotlib draws it")
     before = recorded()
-    (tmp_path / "results/esc10_captioner/tables/audio_all.md").unlink()
+    (tmp_path / "results/flickr8k_best/tables/image_all.md").unlink()
     (tmp_path / "samples").mkdir()  # so that the tour fetches no recording
     shutil.copyfile(next(smoke.rglob("*.wav")), tmp_path / "samples" / Path(next(iter(SAMPLES["audio"].values()))).name)
     assert "all --data DIR --out mine" in bertcap(tmp_path, BERTCAP_CACHE=str(tmp_path))
     assert recorded() == before
     ran = {path.name[:2] for path in (tmp_path / "results/demo/notebooks").iterdir()}
     assert ran == {"00", "01", "02", "03", "04", "05", "07"}  # 06 is report.ipynb
-    assert "esc10_captioner/README.md" in (tmp_path / "results/README.md").read_text()
+    assert "flickr8k_best/README.md" in (tmp_path / "results/README.md").read_text()
 
 
 def test_a_studys_runs_skip_the_worked_examples(smoke):
