@@ -1,11 +1,11 @@
 # Does a pre-trained decoder help with long human captions of real recordings? The features are AudioSet's own.
-#   python run_all.py params/next/musiccaps.yml --data DIR --download --out results/next --only tune --fill-in
-# Its search is under way, and no run has been tested. docs/studies.md has the plan.
+#   python run_all.py params/next/musiccaps.yml --data DIR --download --out results/next --fill-in
+# Its search has ended, and its runs are under way. docs/studies.md has the plan.
 title: A pre-trained decoder on MusicCaps
 note: >-
   The clips are split at random, since MusicCaps' own test clips have another mix of writers than its training clips. About
-  half of these test clips have been scored before, by an earlier study of this name. The claim and its margin were fixed
-  before any test score of this study. The number of seeds is provisional until the search has ended.
+  half of these test clips have been scored before, by an earlier study of this name. The claim, its margin and the
+  number of seeds were fixed before any test score of this study.
 seeds: [0, 1, 2, 3, 4, 5, 6, 7]
 tune_seeds: [100, 101]
 threads: 1
@@ -17,7 +17,6 @@ audio:
   features: {standardise: true}
   train:
     schedule: averaged
-    updates: 4000
     validations: 10
     batch_items: 16
     weight_decay: 0.3
@@ -32,12 +31,15 @@ audio:
     consensus_beams: false
   evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr, SBERT], both_decodings: true}
   tune: {train.lr: [6e-4, 1.25e-3, 2.5e-3], model.dropout: [0, 0.1]}
+  sweep:  # most trials were still improving at their cap, so the runs may go twice as far
+    - {train.updates: 4000}
+    - {train.updates: 8000, tuned_at: {train.updates: 4000}}
   arms:
-    pretrained:
-    random: {pretrained: false}
-    # The control hears another clip. It will take the settings that `pretrained` chooses.
-    shuffled: {train: {shuffle_inputs: true}, tune: {train.lr: 1.25e-3, model.dropout: 0.1}, seeds: [0, 1, 2]}
-    lookup: {model: neighbours}
+    pretrained: {at: &runs {train.updates: 8000}}
+    random: {pretrained: false, at: *runs}
+    # The control hears another clip. It takes the settings that `pretrained` chose.
+    shuffled: {train: {shuffle_inputs: true}, tune: {train.lr: 2.5e-3, model.dropout: 0}, seeds: [0, 1, 2], at: *runs}
+    lookup: {model: neighbours, at: *runs}
   claims:
     1:
       says: Pre-trained BERT_tiny beats a random one
