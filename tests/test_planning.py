@@ -48,10 +48,10 @@ def test_trials_of_one_draw_foretell_the_noise_of_a_test_with_four():
     assert noise_of(drawn(400, 1), 500, draws=4).one_seed == pytest.approx(seen_in_tests, rel=0.15)
 
 
-def outlook(table, tuned=False, draws=1):
+def outlook(table, tuned=False, draws=1, decode="consensus"):
     arms = [arm("a", table), arm("b", np.zeros_like(table))]
     for one in arms:
-        one.train = one.train.model_copy(update={"consensus_draws": draws})
+        one.train = one.train.model_copy(update={"consensus_draws": draws, "decode": decode})
     for one in arms if tuned else []:
         trials = {seed: {"items": run["phases"]["xe"]["items"]["CIDEr"]} for seed, run in one.runs.items()}
         one.chosen, one.runs = replace(one, runs=trials), {}
@@ -73,6 +73,7 @@ def test_draws_lower_the_count_only_before_runs_whose_scores_include_them():
     table = differences(np.random.default_rng(3), 40, 1000, 0, 0, 200)
     assert outlook(table, tuned=True, draws=4).seeds < outlook(table, tuned=True).seeds
     assert outlook(table, draws=4).seeds == outlook(table).seeds
+    assert outlook(table, tuned=True, draws=4, decode="beam").seeds == outlook(table, tuned=True).seeds
 
 
 def test_two_seeds_give_the_noise_of_single_items_wherever_their_means_fall():

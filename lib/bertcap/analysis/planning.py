@@ -109,7 +109,7 @@ def _outlook(results: Results, finding: Finding, alpha: float) -> Outlook | None
         noise = Noise(finding.difference.seeds.value * len(seen), finding.difference.items)
     else:
         items = results.item_count(finding.modality, "test" if claim.measure == "test" else "val")
-        draws = 1 if enough else min(arm.train.consensus_draws for arm in finding.arms)  # a trial has only one
+        draws = 1 if enough else min(arm.train.draws for arm in finding.arms)  # a trial has only one
         noise = noise_of(seen, items, draws)
     aims: dict[Literal["margin", "published", "observed"], float | None] = {
         "margin": claim.margin,

@@ -264,6 +264,11 @@ class Train(Settings):
     def positions(self) -> int:
         return max(self.steps, self.words + 1)
 
+    @property
+    def draws(self) -> int:
+        """How many captions of each test item the run's own score is the mean of."""
+        return self.consensus_draws if self.decode == "consensus" else 1
+
 
 def implied(given: dict[str, Any], recipe: dict[str, Any]) -> dict[str, Any]:
     """The defaults that follow from the training settings that were `given`, on top of a model's `recipe`."""

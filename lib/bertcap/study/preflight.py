@@ -85,7 +85,7 @@ def check_test_items(plan: Plan, modality: str, items: int) -> list[str]:
 
     seeds = {arm.name: len(arm.seeds) for arm in plan.compared if arm.modality == modality}
     claims = {n: c for n, c in plan.claims[modality].items() if c.primary and seeds.keys() >= {*c.arm, *c.over}}
-    draws = {arm.name: arm.train.consensus_draws for arm in plan.compared if arm.modality == modality}
+    draws = {arm.name: arm.train.draws for arm in plan.compared if arm.modality == modality}
     short: dict[str, tuple[float, float]] = {}
     for name, claim in claims.items():
         count, aim = (
