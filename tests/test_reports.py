@@ -17,7 +17,7 @@ import bertcap
 from bertcap import load_study
 from bertcap.config.locations import HOME
 from bertcap.report import plots, style
-from bertcap.report.tables import Table, published_rows, published_scores
+from bertcap.report.tables import Table, claim_labels, published_rows, published_scores
 from bertcap.study import by_hand
 from bertcap.system.storage import markdown_text
 
@@ -40,6 +40,13 @@ def test_a_sweeps_table_has_every_point_and_says_what_its_rows_were_trained_on()
     table = saved("audiocaps_labels", "audio_table4")
     assert table["arm"].tolist() == ["pretrained@2000", "random@2000", "pretrained@10000", "random@10000"]
     assert "(500 training" in (HOME / "results/audiocaps_large/tables/audio_table4.md").read_text(encoding="utf-8")
+
+
+def test_a_point_of_a_sweep_that_all_arms_share_is_left_out_of_their_labels():
+    assert load_study(HOME / "results/flickr8k_best").arms["amount"].tolist() == [""]
+    rows = [("1@8000", "a@8000", ""), ("2@500", "a@500", "500 items"), ("p@10", "a", "")]
+    verdicts = pd.DataFrame(rows, columns=["claim", "arm", "amount"]).assign(says="A wins", metric="CIDEr")
+    assert claim_labels(verdicts).tolist() == ["1. A wins", "2. A wins (500 items)", "p@10. A wins"]
 
 
 def test_published_levels_stand_only_beside_the_same_data():

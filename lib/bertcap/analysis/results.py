@@ -159,13 +159,15 @@ def amounts(results: Results, arms: list[Arm]) -> dict[Arm, str]:
     """What tells each arm's data, or its point of a sweep, from the others'. Empty where all have the same."""
     by_items = len({results.training_size(arm)[0] for arm in arms}) > 1
     by_captions = len({arm.train.keep_captions for arm in arms}) > 1
+    swept = {key for arm in arms for key in arm.point if key not in AMOUNTS}
+    varied = {key for key in swept if len({str(arm.point.get(key)) for arm in arms}) > 1}
     found = {}
     for arm in arms:
         words = [f"{results.training_size(arm)[0]:,} items"] if by_items else []
         if by_captions:
             count = arm.train.keep_captions
             words.append({None: "all captions", 1: "1 caption each"}.get(count, f"{count} captions each"))
-        words += [f"{key.partition('.')[2]} {value}" for key, value in arm.point.items() if key not in AMOUNTS]
+        words += [f"{key.partition('.')[2]} {value}" for key, value in arm.point.items() if key in varied]
         found[arm] = ", ".join(words)
     return found
 

@@ -219,10 +219,10 @@ def distinct(values: Iterable[Any], between: str = "; ") -> str:
 def claim_labels(verdicts: pd.DataFrame) -> pd.Series:
     """`1. BERT beats none (2,000 items)`. A claim of a sweep is named by its amount of data, not by its `@`."""
     names, says, amounts = (verdicts[column].astype(str) for column in ("claim", "says", "amount"))
-    swept = amounts != ""
+    swept = verdicts["arm"].astype(str).str.contains("@")
     numbers = names.mask(swept, names.str.replace(r"@[^@]*$", "", regex=True))
     metrics = (", in " + verdicts["metric"].astype(str)).where(verdicts["metric"] != PRIMARY, "")
-    return numbers + ". " + says + metrics + (" (" + amounts + ")").where(swept, "")
+    return numbers + ". " + says + metrics + (" (" + amounts + ")").where(amounts != "", "")
 
 
 def score_rows(runs: pd.DataFrame, asked: Iterable[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
