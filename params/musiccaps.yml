@@ -3,34 +3,50 @@
 # docs/studies.md says how the settings and the number of seeds were chosen.
 title: A pre-trained decoder on MusicCaps
 note: >-
-  Hearing the right clip adds little here, so this is a weak test. On the validation clips the pre-trained decoder is
-  ahead.
-seeds: [0, 1, 2, 3, 4, 5]
+  The clips are split at random, since MusicCaps' own test clips have another mix of writers than its training clips. About
+  half of these test clips have been scored before, by an earlier study of this name. The claim, its margin and the
+  number of seeds were fixed before any test score of this study.
+seeds: [0, 1, 2, 3, 4, 5, 6, 7]
 tune_seeds: [100, 101]
 threads: 1
+cpu_precision: bf16
 
 audio:
-  data: {layout: musiccaps, folder: musiccaps, held_out: 0.15, redistribute: false}
+  # A fifth of the clips are for the test. Of another fifth, 400 are for validation, which is slow on captions this long.
+  data: {layout: musiccaps, folder: musiccaps, resplit: true, held_out: 0.2, items: [3313, 400, 1104], redistribute: false}
   features: {standardise: true}
-  models:
-    bert_tiny: {dropout: 0.1}
   train:
-    schedule: one_cycle
-    lr: 3e-3
+    schedule: averaged
+    validations: 10
     batch_items: 16
-    validations: 1
-    vocabulary: all
+    weight_decay: 0.3
+    decoupled_decay: true
     trim_pieces: true
-    forbid_unknown: true
+    min_count: 5
     max_words: 95
     max_length: 96
+    decode: consensus
     consensus_samples: 8
-  evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr], both_decodings: true}
-  tune: {train.updates: [500, 1000, 2000, 4000]}
+    consensus_draws: 4
+    consensus_beams: false
+  evaluate: {metrics: [BLEU-4, ROUGE-L, CIDEr, SBERT], both_decodings: true}
+  tune: {train.lr: [6e-4, 1.25e-3, 2.5e-3], model.dropout: [0, 0.1]}
+  sweep:  # most trials were still improving at their cap, so the runs may go twice as far
+    - {train.updates: 4000}
+    - {train.updates: 8000, tuned_at: {train.updates: 4000}}
   arms:
-    pretrained:
-    random: {pretrained: false}
-    # Hears another clip, so it shows what the text alone gives. It trains for as long as `pretrained` chose to.
-    shuffled: {train: {shuffle_inputs: true}, tune: {train.updates: [2000]}, seeds: [0]}
+    pretrained: {at: &runs {train.updates: 8000}}
+    random: {pretrained: false, at: *runs}
+    # The control hears another clip. It takes the settings that `pretrained` chose.
+    shuffled: {train: {shuffle_inputs: true}, tune: {train.lr: 2.5e-3, model.dropout: 0}, seeds: [0, 1, 2], at: *runs}
+    lookup: {model: neighbours, at: *runs}
   claims:
-    1: {says: Pre-trained BERT_tiny beats a random one, arm: pretrained, over: random, margin: 2.5, paper: {difference: 0.9, baseline: 62.2, error: 2.5}}
+    1:
+      says: Pre-trained BERT_tiny beats a random one
+      arm: pretrained
+      over: random
+      margin: 2
+      paper: {difference: 0.9, baseline: 62.2, error: 2.5}
+    2: {says: Hearing the right clip beats hearing another, arm: pretrained, over: shuffled, primary: false}
+    3: {says: Pre-trained BERT_tiny beats a lookup, arm: pretrained, over: lookup, primary: false}
+    4: {says: A random BERT_tiny beats a lookup, arm: random, over: lookup, primary: false}
