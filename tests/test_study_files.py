@@ -166,6 +166,13 @@ def test_all_says_what_the_other_studies_need(tmp_path, monkeypatch, capsys):
     assert all(f"{name} cannot run yet" in said for name in ("flickr8k", "esc10", "paper_image", "paper_audio"))
 
 
+def test_all_passes_over_a_study_with_nothing_to_report_but_that_study_alone_fails(tmp_path, capsys):
+    options = ["--only", "report", "--data", str(tmp_path), "--out", str(tmp_path)]
+    assert main(["all", *options]) == 0
+    assert f"{tmp_path / 'paper_image'} holds no scores" in capsys.readouterr().out
+    assert main(["paper_image", *options]) == 1
+
+
 def test_a_mistyped_key_is_one_message_without_torch(tmp_path):
     command = [sys.executable, "-X", "importtime", HOME / "run_all.py", "smoke", "--set", "train.epocs=1"]
     result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)

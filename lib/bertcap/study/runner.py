@@ -33,7 +33,7 @@ from bertcap.study.recorded import (
 from bertcap.study.records import NOTEBOOK, earlier_revisions
 from bertcap.study.reports import findings_stage, lesson_stages, publish_findings, publish_report, report_stage
 from bertcap.study.stage import KINDS, Stage
-from bertcap.study.survey import Request, check_stages, out_of_date, survey
+from bertcap.study.survey import Missing, Request, check_stages, out_of_date, survey
 from bertcap.study.written import put
 from bertcap.system.storage import read_json
 
@@ -282,7 +282,7 @@ def _report_stage(plan: Plan, request: Request, options: Options, screen: Screen
         withhold_recorded(plan, out)
         screen.say("  The report uses the recorded scores; the runs themselves are not here, or not up to date.")
     else:
-        raise InputError(f"{out} holds no scores to report on; run the study without --only")
+        raise Missing(f"{out} holds no scores to report on; run the study without --only")
     return report_stage(plan, out)
 
 
