@@ -5,7 +5,8 @@ title: A pre-trained decoder on MusicCaps
 note: >-
   The clips are split at random, since MusicCaps' own test clips have another mix of writers than its training clips. About
   half of these test clips have been scored before, by an earlier study of this name. The claim, its margin and the
-  number of seeds were fixed before any test score of this study.
+  number of seeds were fixed before any test score of this study. Neither decoder beats a lookup without training, so
+  the result speaks only of weak captioners.
 seeds: [0, 1, 2, 3, 4, 5, 6, 7]
 tune_seeds: [100, 101]
 threads: 1
