@@ -36,7 +36,7 @@ audio:
     - {train.keep_items: 2000, tune: {train.updates: 2400}}
     - train.keep_items: 10000
       # More data suits lower rates, and needs less dropout. This p is the image paper's.
-      tune: {train.updates: 8000, train.lr: [6e-4, 1.25e-3, 2.5e-3], model.dropout: [0.1, 0.2], augment.p: 0.1}
+      tune: {train.updates: 8000, train.lr: [3e-4, 6e-4, 1.25e-3, 2.5e-3], model.dropout: [0.1, 0.2], augment.p: 0.1}
     - {train.keep_items: null, tune: {train.updates: 16000}, tuned_at: {train.keep_items: 10000}}
   arms:
     pretrained:
