@@ -1,13 +1,13 @@
 # What are BERT's weights and BERT's words worth on AudioCaps, from 500 clips to all of them? Labels stand in for the audio.
-#   python run_all.py params/next/audiocaps_labels.yml --data DIR --download --out results/next --only tune --fill-in
-# Its search is under way, and no run has been tested. docs/studies.md has the plan.
+#   python run_all.py params/next/audiocaps_labels.yml --data DIR --download --out results/next --fill-in
+# Its search has ended, and its runs are not complete. docs/studies.md has the plan.
 title: BERT on AudioCaps' captions, with labels in place of audio
 note: >-
   The captions, the splits and the test clips are the audio paper's. The encoder is not: the models read each clip's
   AudioSet labels, which the people who wrote the captions were shown as hints. These test clips have been scored before,
-  by an earlier study of this name and by fair_example. The claims and their margins were fixed before any test score of
-  this study. The number of seeds is provisional until the search has ended.
-seeds: [0, 1, 2, 3, 4, 5, 6, 7]
+  by an earlier study of this name and by fair_example. The claims, their margins and the numbers of seeds were fixed before any
+  test score of this study.
+seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
 tune_seeds: [100, 101]
 threads: 1
 cpu_precision: bf16
@@ -39,9 +39,9 @@ audio:
       tune: {train.updates: 8000, train.lr: [3e-4, 6e-4, 1.25e-3, 2.5e-3], model.dropout: [0.1, 0.2], augment.p: 0.1}
     - {train.keep_items: null, tune: {train.updates: 16000}, tuned_at: {train.keep_items: 10000}}
   arms:
-    pretrained:
+    pretrained: {seeds: &more [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16]}  # for claim 2
     random: {pretrained: false}
-    bert_words: {augment: {method: bert}, at: &two [{train.keep_items: 2000}, {train.keep_items: null}]}
+    bert_words: {augment: {method: bert}, seeds: *more, at: &two [{train.keep_items: 2000}, {train.keep_items: null}]}
     random_words: {augment: {method: random}, at: *two}
     lookup: {model: neighbours}
   claims:
