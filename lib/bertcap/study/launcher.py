@@ -22,8 +22,8 @@ def run_kernel(arguments: list[str]) -> None:
         IPKernelApp.launch_instance(arguments)
 
 
-def serve() -> list[str] | None:
-    """Returns in each fork, with its kernel's arguments, and in the server with None."""
+def serve() -> list[str]:
+    """Returns only in each fork, with its kernel's arguments."""
     answers = os.dup(1)
     os.dup2(2, 1)  # whatever an import prints is no answer
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that a finished kernel is gone at once
@@ -45,12 +45,10 @@ def serve() -> list[str] | None:
             if "numpy.random" in sys.modules:
                 sys.modules["numpy.random"].seed()
             return request["arguments"]
-    return None
+    os._exit(0)  # an orderly exit unloads PyTorch first, and the kernels of a killed study would run on meanwhile
 
 
 if __name__ == "__main__":
     if os.name == "posix":  # the thread that started us blocks some
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    arguments = serve() if sys.argv[1:] == ["--serve"] else sys.argv[1:]
-    if arguments:
-        run_kernel(arguments)
+    run_kernel(serve() if sys.argv[1:] == ["--serve"] else sys.argv[1:])
