@@ -16,7 +16,7 @@ from bertcap.study.recorded import published_records
 from bertcap.study.records import Record, in_one_hash
 from bertcap.study.written import put
 from bertcap.system.limits import FEWEST_SEEDS
-from bertcap.system.storage import RUN_SCORES, as_gzip, as_json
+from bertcap.system.storage import RUN_SCORES, as_gzip, as_json, digest, ids_file
 
 Evaluation = dict[str, Any]
 
@@ -24,6 +24,13 @@ Evaluation = dict[str, Any]
 def without_captions(run: Evaluation) -> Evaluation:
     gone: Evaluation = {"captions": None, "further_draws": []}
     return run | {"phases": {name: phase | gone for name, phase in run["phases"].items()}}
+
+
+def with_shared_ids(run: Evaluation, study: Path) -> Evaluation:
+    """The ids of its test items go to a file of the study, which all runs with the same items name."""
+    name = digest(run["ids"])
+    put(ids_file(study, name), as_gzip("ids", {"ids": run["ids"]}))
+    return run | {"ids": name}
 
 
 def for_claims(run: Evaluation, claims: list[Claim]) -> Evaluation:
@@ -54,7 +61,9 @@ def thin(study: Results, with_captions: int = FEWEST_SEEDS) -> None:
         claims = list(study.claims[arm.modality].values())
         for place, seed in enumerate(seed for seed in arm.seeds if seed in arm.runs):
             run, folder = for_claims(arm.runs[seed], claims), study.run_folder(arm, seed)
-            put(folder / RUN_SCORES, as_gzip("evaluation", run if place < with_captions else without_captions(run)))
+            if place >= with_captions:
+                run = with_shared_ids(without_captions(run), study.folder)
+            put(folder / RUN_SCORES, as_gzip("evaluation", run))
             if place and not arm.partly_planned:
                 same_claims.add(folder)
     for path, record in published_records(study.folder).items():

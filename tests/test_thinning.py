@@ -53,6 +53,17 @@ def test_the_first_three_seeds_keep_their_captions_and_a_later_one_is_not_scored
     assert (now.mean, now.interval) == (then.mean, then.interval)
 
 
+def test_runs_without_captions_share_one_list_of_their_items_and_still_pair_with_any_other_run(thinned, monkeypatch):
+    assert len(list(thinned.glob("ids/*"))) == 1
+    now, then = (bertcap.load_study(folder).items.drop(columns="caption") for folder in (thinned, WHOLE))
+    pd.testing.assert_frame_equal(now, then)
+    other = WHOLE / "runs/image-none-seed3"
+    expected = bertcap.compare(WHOLE / "runs/image-bert-seed3", other)
+    monkeypatch.chdir(thinned / "runs")
+    found = bertcap.compare("image-bert-seed3", other)
+    assert (found.mean, found.interval) == (expected.mean, expected.interval)
+
+
 def test_a_later_claim_on_the_validations_that_went_gets_no_verdict(thinned, tmp_path):
     folder = shutil.copytree(thinned, tmp_path / "flickr8k")
     study = Results(folder)

@@ -8,7 +8,7 @@ from typing import Any
 from bertcap.config.arms import Arm, final_phase, recorded_arm
 from bertcap.config.models import MODELS, BertSize, NeighboursSize, OwnSize
 from bertcap.config.schema import Claim
-from bertcap.system.storage import RUN_SCORES, TRIAL_SCORES, digest, read_json
+from bertcap.system.storage import TRIAL_SCORES, digest, read_json, read_run
 
 DATA_NAMES = {
     "scenes": "generated scenes",
@@ -49,7 +49,7 @@ class Results:
         about = arm.modality, arm.name, arm.model, arm.size, arm.augment, arm.train
         for name, seed in entry["runs"].items():
             self.run_folders[arm, seed] = folder / "runs" / name
-            arm.runs[seed] = read_json(folder / "runs" / name / RUN_SCORES, "evaluation")
+            arm.runs[seed] = read_run(folder / "runs" / name)
         for tried in entry["search"]["candidates"] if entry["search"] else []:
             candidate = Arm(*about, seeds=tuple(entry["search"]["seeds"]), tuned=tried["values"])
             for name, seed in tried["trials"].items():

@@ -11,7 +11,7 @@ from bertcap.config.schema import Study, resolve_claims, validated
 from bertcap.config.settings import Features
 from bertcap.errors import InputError, listing
 from bertcap.metrics.catalogue import METRICS
-from bertcap.system.storage import RUN_SCORES, read_json
+from bertcap.system.storage import read_json, read_run
 
 Values = dict[str, Any]
 NOT_INHERITED = {"title", "note", "arms", "teaching", "baselines"}
@@ -83,7 +83,7 @@ class Baselines:
         runs = [name for entry in self.recorded["arms"] if entry["modality"] == modality for name in entry["runs"]]
         if not (written and runs):
             return
-        run = read_json(self.folder / "runs" / runs[0] / RUN_SCORES, "evaluation")
+        run = read_run(self.folder / "runs" / runs[0])
         usable = [metric for metric in METRICS if item_scores(final_phase(run), metric)]
         for claim in written:
             if (metric := claim.get("metric")) and metric not in usable:

@@ -14,6 +14,7 @@ from bertcap.config.baselines import inherited
 from bertcap.config.keys import without_paths
 from bertcap.config.locations import examples_file, find_notebook
 from bertcap.config.schema import Claim
+from bertcap.data.files import files_under
 from bertcap.errors import InputError
 from bertcap.study.plan import Plan, PlannedRun, Trial
 from bertcap.study.recorded import run_record, trial_scores
@@ -23,6 +24,7 @@ from bertcap.study.written import publish_files, put
 from bertcap.system.formats import migrated
 from bertcap.system.storage import (
     RUN_SCORES,
+    SHARED_IDS,
     TRIAL_SCORES,
     TRUNK,
     as_gzip,
@@ -124,7 +126,7 @@ def _baseline_files(plan: Plan) -> dict[str, bytes]:
     """Copies of their runs and trials, so that these results still open when that study has moved or changed."""
     if not plan.baselines:
         return {}
-    names = []
+    names = [f"{SHARED_IDS}/{name}" for name in files_under(plan.baselines.folder / SHARED_IDS)]
     for entry in _baseline_arms(plan):
         candidates = entry["search"]["candidates"] if entry["search"] else []
         names += [f"runs/{name}/{file}" for name in entry["runs"] for file in (RUN_SCORES, RECORD)]

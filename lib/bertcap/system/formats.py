@@ -18,6 +18,7 @@ FORMATS = {
     "evaluation": 4,
     "features": 4,
     "grams": 1,
+    "ids": 1,
     "neighbours": 1,
     "offered": 1,
     "paper_metrics": 1,

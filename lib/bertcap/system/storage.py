@@ -20,6 +20,7 @@ from bertcap.system.formats import FORMATS, migrated
 
 RUN_SCORES = "evaluation.json.gz"  # in a run's published folder; a quarter of the size, for studies kept in git
 TRIAL_SCORES = "trial.json.gz"  # the same for a run of a search, which has validation scores alone
+SHARED_IDS = "ids"  # the folder beside runs/ with the lists of test items that thinned runs only name
 TRUNK = "trunk.safetensors"  # CNN10's weights, beside the features, the models and the results that rest on them
 CNN10_SOURCES = ("panns", "tagging")  # what stored features call their source, if they come through CNN10
 
@@ -80,6 +81,18 @@ def read_json_if_whole(path: Path, kind: str) -> dict[str, Any] | None:
         return read_json(path, kind) if path.exists() else None
     except Damaged:
         return None
+
+
+def ids_file(study: Path, name: str) -> Path:
+    return study / SHARED_IDS / f"{name}.json.gz"
+
+
+def read_run(run: Path) -> dict[str, Any]:
+    """The evaluation in a run's published folder, with the ids of its test items even if it was thinned."""
+    evaluation = read_json(run / RUN_SCORES, "evaluation")
+    if isinstance(evaluation["ids"], str):
+        evaluation["ids"] = read_json(ids_file(run.resolve().parents[1], evaluation["ids"]), "ids")["ids"]
+    return evaluation
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:

@@ -24,7 +24,7 @@ from bertcap.metrics.catalogue import METRICS, PRIMARY
 from bertcap.metrics.ngrams import bleu
 from bertcap.metrics.scores import Scorer
 from bertcap.system.limits import FEWEST_SEEDS
-from bertcap.system.storage import RUN_SCORES, read_json
+from bertcap.system.storage import read_run
 from bertcap.tools.scoring import Given, Naming, as_draws, as_table, is_run, joined
 
 Side: TypeAlias = Given | Sequence[Given]
@@ -234,7 +234,7 @@ def _recorded(systems: list[System], metric: str) -> np.ndarray:
     for given in (system.given for system in systems):
         if not isinstance(given, Path) or not is_run(given):
             raise InputError(f"{given!r:.80} is neither a run nor an arm, so it needs references")
-        run = read_json(given / RUN_SCORES, "evaluation")
+        run = read_run(given)
         final = final_phase(run)
         if item_scores(final, metric) is None:
             raise InputError(f"{given} has no recorded {metric} by item; give the references")

@@ -11,7 +11,7 @@ from bertcap.data.captions import caption_rows, other_splits
 from bertcap.data.corpus import load_corpus
 from bertcap.data.export import restored
 from bertcap.errors import InputError
-from bertcap.system.storage import RUN_SCORES, read_json
+from bertcap.system.storage import RUN_SCORES, read_json, read_run
 
 
 def _folders(run: Path) -> dict[str, str]:
@@ -64,7 +64,7 @@ def run_captions(
 
 def run_draws(run: Path, references: str | os.PathLike[str] | None = None) -> list[pd.DataFrame]:
     """The final model's test captions, as a table for each draw."""
-    folders, evaluation = _folders(run), read_json(run / RUN_SCORES, "evaluation")
+    folders, evaluation = _folders(run), read_run(run)
     work = run / folders["evaluate"] / "evaluation.json"
     if work.exists():
         own = read_json(work, "evaluation")
