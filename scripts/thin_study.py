@@ -61,8 +61,7 @@ def thin(study: Results, with_captions: int = FEWEST_SEEDS) -> None:
         claims = list(study.claims[arm.modality].values())
         for place, seed in enumerate(seed for seed in arm.seeds if seed in arm.runs):
             run, folder = for_claims(arm.runs[seed], claims), study.run_folder(arm, seed)
-            if place >= with_captions:
-                run = with_shared_ids(without_captions(run), study.folder)
+            run = with_shared_ids(run if place < with_captions else without_captions(run), study.folder)
             put(folder / RUN_SCORES, as_gzip("evaluation", run))
             if place and not arm.partly_planned:
                 same_claims.add(folder)

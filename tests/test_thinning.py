@@ -53,7 +53,7 @@ def test_the_first_three_seeds_keep_their_captions_and_a_later_one_is_not_scored
     assert (now.mean, now.interval) == (then.mean, then.interval)
 
 
-def test_runs_without_captions_share_one_list_of_their_items_and_still_pair_with_any_other_run(thinned, monkeypatch):
+def test_its_runs_share_one_list_of_their_items_and_still_pair_with_any_other_run(thinned, monkeypatch):
     assert len(list(thinned.glob("ids/*"))) == 1
     now, then = (bertcap.load_study(folder).items.drop(columns="caption") for folder in (thinned, WHOLE))
     pd.testing.assert_frame_equal(now, then)
