@@ -26,6 +26,8 @@ VERDICT_COLOURS = {"supported": BLUE, "contradicted": VERMILION, "no effect": GR
 SEED: dict[str, Any] = {"marker": "|", "markersize": 5, "linestyle": "none", "alpha": 0.6}
 MARGIN: dict[str, Any] = {"color": GREEN, "alpha": 0.13, "linewidth": 0}
 PAPER: dict[str, Any] = {"marker": "D", "markersize": 5.5, "linestyle": "none", "color": ORANGE}
+CURVE: dict[str, Any] = {"marker": "o", "markersize": 2.5, "linewidth": 1.4}
+FAINT = 0.35
 LEVEL: dict[str, Any] = {"linestyle": ":", "linewidth": 1.4}
 RANDOM_START: dict[str, Any] = {"linestyle": "--", "markerfacecolor": "white"}
 SELF_CRITICAL: dict[str, Any] = {"marker": "D", "markersize": 6, "linestyle": "none", "markerfacecolor": "white"}
@@ -39,11 +41,17 @@ def _aligned(history: pd.DataFrame) -> pd.DataFrame:
 
 
 def _curve(axes: Axes, history: pd.DataFrame, x: str, y: str, colour: str, dashes: str = "-") -> Line2D:
-    """The mean over the seeds, a band over their range, and a mark where self-critical training starts."""
+    """The mean over the seeds, a band over their range, and a mark where self-critical training starts.
+
+    Where some seeds have stopped, the mean of the others is faint, since it also moves with who is left.
+    """
     history = _aligned(history)
     by_epoch = history.dropna(subset=y).groupby("epoch")
     xs, ys = by_epoch[x].mean(), by_epoch[y].mean()
-    (line,) = axes.plot(xs, ys, marker="o", markersize=2.5, linewidth=1.4, color=colour, linestyle=dashes)
+    of_all = by_epoch.size() == history["seed"].nunique()
+    (line,) = axes.plot(xs, ys.where(of_all), color=colour, linestyle=dashes, **CURVE)
+    if not of_all.all():
+        axes.plot(xs, ys, color=colour, linestyle=dashes, alpha=FAINT, **CURVE)
     axes.fill_between(xs, by_epoch[y].min(), by_epoch[y].max(), color=colour, alpha=0.15, linewidth=0)
     axes.set(xlabel=x, ylabel=AXES.get(y, f"validation {y}"))
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
@@ -57,6 +65,8 @@ def _curve(axes: Axes, history: pd.DataFrame, x: str, y: str, colour: str, dashe
 def _with_legend(figure: Figure, keys: dict[str, Any], rows: pd.DataFrame) -> Figure:
     if (rows["phase"] == "scst").any():
         keys["self-critical training starts"] = Line2D([], [], color=BLACK, **SELF_CRITICAL)
+    if any(line.get_alpha() == FAINT for axes in figure.axes for line in axes.lines):
+        keys["faint: some seeds have stopped"] = Line2D([], [], color=BLACK, alpha=FAINT, **CURVE)
     legend(figure, keys.values(), [textwrap.shorten(label, 64) for label in keys], min(3, len(keys)))
     return figure
 

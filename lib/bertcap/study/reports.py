@@ -17,6 +17,7 @@ from bertcap.study.written import WRITTEN, publish_files, put
 from bertcap.system.storage import digest, read_json, read_json_if_whole
 
 DRAWN = (".png", ".svg", ".pdf", ".html", ".ipynb")
+FINDINGS_HOME = ".findings"
 REPORTED = ("study.json", "runs", "tuning", BASELINES, PAPER_METRICS)
 
 
@@ -51,12 +52,12 @@ def lesson_stages(plan: Plan, out: Path) -> list[Stage]:
 
 
 def findings_stage(plan: Plan, out: Path) -> Stage:
-    """Notebook 08 on the recorded studies in `out`. It works in the folder of `plan`, whichever study that is."""
+    """Notebook 08 on the recorded studies in `out`. It has a folder of its own, so any study finds it up to date."""
     return Stage(
         "report",
         "the findings",
         find_notebook("08", plan.file),
-        plan.work,
+        out / FINDINGS_HOME / "work",
         parameters={},
         sources=[*_scores_of(out / name for name in FINDINGS_OF), PUBLISHED, HOME / "CITATION.cff"],
         places={"results": str(out)},

@@ -31,7 +31,14 @@ from bertcap.study.recorded import (
     would_replace,
 )
 from bertcap.study.records import NOTEBOOK, earlier_revisions
-from bertcap.study.reports import findings_stage, lesson_stages, publish_findings, publish_report, report_stage
+from bertcap.study.reports import (
+    FINDINGS_HOME,
+    findings_stage,
+    lesson_stages,
+    publish_findings,
+    publish_report,
+    report_stage,
+)
 from bertcap.study.stage import KINDS, Stage
 from bertcap.study.survey import Missing, Request, check_stages, out_of_date, survey
 from bertcap.study.written import put
@@ -114,7 +121,7 @@ def _front_page(plan: Plan, request: Request, screen: Screen, *, findings: bool)
     """`findings` says whether the scores that those rest on may have changed."""
     if findings and holds_findings(request.out):
         stage, options = findings_stage(plan, request.out), replace(_options(request, plan), scheduler=None)
-        with _locked(request.home):
+        with _locked(request.out / FINDINGS_HOME):
             _run(list(survey([stage], options, dry=False)[0]), {}, options, screen)
             publish_findings(stage, request.out, redraw=request.force)
         screen.say(f"The findings: {request.out / HTML} (and README.md, tables/, figures/)", "bold")
