@@ -49,7 +49,7 @@ def test_the_findings_need_all_their_studies_and_an_index_never_replaces_them(tm
 
 
 @pytest.mark.slow
-def test_reporting_a_recorded_study_makes_the_findings_again(tmp_path, monkeypatch):
+def test_reporting_a_recorded_study_makes_the_findings_again_and_the_next_finds_them_made(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     skipped = shutil.ignore_patterns("work", "explore", "notebooks", "predictions")
     for name in FINDINGS_OF:
@@ -58,6 +58,10 @@ def test_reporting_a_recorded_study_makes_the_findings_again(tmp_path, monkeypat
     assert main(["flickr8k_best", "--only", "report"]) == 0
     assert (tmp_path / "results/README.md").read_bytes() == (RESULTS / "README.md").read_bytes()
     assert (tmp_path / "results/index.html").read_text(encoding="utf-8").count("data:image/png") == 6
+    (record,) = tmp_path.glob("results/.findings/work/report-*/record.json")
+    made = record.stat().st_mtime_ns
+    assert main(["musiccaps", "--only", "report"]) == 0
+    assert record.stat().st_mtime_ns == made
 
 
 @pytest.fixture(scope="module")

@@ -95,7 +95,11 @@ def test_a_rerun_plans_the_training_that_was_recorded(study):
 
 def test_the_seeds_needed_allow_for_a_removed_claim():
     study = Results(HOME / "results/audiocaps_labels")
-    assert [one.seeds for one in outlooks(study, judge(study))][:3] == [26, 20, 36]
+    before = outlooks(study, judge(study))[0]
+    del study.claims["audio"]["1@2000"]
+    after = outlooks(study, judge(study))[0]
+    assert (after.finding.name, after.seeds) == (before.finding.name, before.seeds)
+    assert before.seeds > before.seeds_seen
 
 
 def test_they_stay_under_35_megabytes(committed):
@@ -115,6 +119,6 @@ def test_flickr8k_rules_out_the_papers_gain_and_keeps_its_planned_verdict():
     assert (first.came_late(), first.came_late("paper")) == (False, True)
 
 
-def test_the_size_that_audiocaps_labels_dropped_still_counts_in_its_correction():
+def test_claims_that_still_wait_for_their_runs_count_in_the_correction():
     tested = [found for found in judge(Results(HOME / "results/audiocaps_labels")) if found.claim.primary]
-    assert (len(tested), tested[0].family) == (4, 5)
+    assert (len(tested), tested[0].family) == (8, 8)

@@ -38,7 +38,7 @@ def test_a_table_holds_the_mean_and_the_spread_of_each_arms_runs():
 
 def test_a_sweeps_table_has_every_point_and_says_what_its_rows_were_trained_on():
     table = saved("audiocaps_labels", "audio_table4")
-    assert table["arm"].tolist() == ["pretrained@2000", "random@2000", "pretrained@10000", "random@10000"]
+    assert table["arm"].tolist()[:4] == ["pretrained@500", "random@500", "pretrained@2000", "random@2000"]
     assert "(500 training" in (HOME / "results/audiocaps_large/tables/audio_table4.md").read_text(encoding="utf-8")
 
 
@@ -72,9 +72,19 @@ def test_curves_never_average_the_two_phases():
     rows = [(0, "xe", 1, 10), (0, "scst", 2, 90), (1, "xe", 1, 20), (1, "xe", 2, 30), (1, "scst", 3, 70)]
     history = pd.DataFrame(rows, columns=["seed", "phase", "epoch", "CIDEr"]).eval("updates = 100 * epoch")
     axes = style.new_figure(3, 3).subplots()
-    line = plots._curve(axes, history, "updates", "CIDEr", "black")
-    assert line.get_xydata().tolist() == [[100, 15], [200, 30], [300, 80]]
-    assert axes.lines[-1].get_xydata().tolist() == [[200, 30]]  # the mark where the phases meet
+    plots._curve(axes, history, "updates", "CIDEr", "black")
+    _, whole_curve, where_phases_meet = axes.lines
+    assert whole_curve.get_xydata().tolist() == [[100, 15], [200, 30], [300, 80]]
+    assert where_phases_meet.get_xydata().tolist() == [[200, 30]]
+
+
+def test_a_curve_is_faint_once_a_seed_has_stopped():
+    study = load_study(HOME / "results/audiocaps_labels")
+    rows = study.arms.merge(study.curves).query("arm == 'pretrained@2000'")
+    lengths, figure = rows.groupby("seed").size(), plots.curves(rows)
+    solid, faint = figure.axes[0].lines
+    assert np.isfinite(solid.get_ydata()).sum() == lengths.min() < lengths.max() == len(faint.get_ydata())
+    assert figure.legends[0].get_texts()[-1].get_text() == "faint: some seeds have stopped"
 
 
 def test_a_shorter_schedule_has_its_own_colour():
