@@ -1,7 +1,7 @@
 # Is distilgpt2 a better decoder than BERT_tiny? docs/your-idea.md explains this file, and gives its result.
 #   python run_all.py distilgpt2 --data DIR --download
 baselines: results/audiocaps_labels
-note: distilgpt2 costs far more than BERT_tiny, so it has three seeds, a short training and no search.
+note: distilgpt2 costs far more than BERT_tiny, so it has three seeds, a short training in smaller batches, and no search.
 cpu_precision: bf16
 audio:
   models:
@@ -9,7 +9,8 @@ audio:
   arms:
     gpt:
       model: distilgpt2
-      tune: {train.lr: 2e-4, train.updates: 250}
+      train: {batch_items: 32, validations: 3}
+      tune: {train.lr: 2e-4, model.dropout: 0.1, train.updates: 250}
       seeds: [0, 1, 2]
       at: {train.keep_items: 2000}
   claims:
