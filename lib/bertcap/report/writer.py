@@ -109,7 +109,8 @@ class Report:
         parts = []
         for modality, own in arms.groupby("modality", sort=False):
             data = self.study.data.loc[modality]
-            trained = " or ".join(f"{count:,}" for count in sorted(own["train_items"].unique()))
+            counts = [f"{count:,}" for count in sorted(own["train_items"].unique())]
+            trained = f"{counts[0]} to {counts[-1]}" if len(counts) > 2 else " or ".join(counts)
             parts.append(f"{data['name']} ({trained} training and {data['test']:,} test items)")
         study = (
             f"study {self.study.name} with overrides" if self.study.results.overrides else f"study {self.study.name}"
