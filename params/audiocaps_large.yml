@@ -5,7 +5,7 @@ title: Large decoders on 500 of AudioCaps' captions, with labels in place of aud
 note: >-
   The captions and the test clips are the audio paper's, but each run trains on only 500 of its 49,838 clips. The models
   read each clip's AudioSet labels, which the people who wrote the captions were shown as hints. The claims were fixed
-  after the test scores of esc10 were known, and those of audiocaps_labels at 2,000 clips and for one seed at 10,000.
+  after the test scores of esc10 were known, and those of an earlier audiocaps_labels at 2,000 clips and for one seed at 10,000.
   Checks made afterwards limit what it shows. RoBERTa_base's loss rests on five lucky seeds of BERT_tiny, and is not
   clear against all 16. On validation, every model here is below a lookup of the nearest training captions.
 seeds: [0, 1, 2, 3, 4]
