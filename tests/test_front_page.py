@@ -99,8 +99,8 @@ def test_a_gain_is_over_the_baseline_of_its_own_block():
     sizes = pd.read_csv(RESULTS / "tables/audio_table2.csv").set_index(["source", "row"])["CIDEr gain, %"]
     verdicts = pd.read_csv(RESULTS / "audiocaps_large/tables/verdicts.csv")  # on 5 seeds, of BERT_tiny's 16
     assert sizes["ours", "BERT_base"] == pytest.approx(verdicts["gain"][3], abs=0.01)
-    twins = pd.read_csv(RESULTS / "tables/audio_table4.csv").set_index(["source", "row"])["CIDEr gain, %"]
-    assert twins["published", "BERT_base"] == pytest.approx(100 * (63.4 / 61.0 - 1), abs=0.001)
+    twins = pd.read_csv(RESULTS / "tables/audio_table4.csv").set_index(["block", "row"])["CIDEr gain, %"]
+    assert twins["Published: AudioCaps", "BERT_base"] == pytest.approx(100 * (63.4 / 61.0 - 1), abs=0.001)
 
 
 def test_every_table_and_curve_of_both_papers_is_on_the_page_and_every_link_leads_somewhere():

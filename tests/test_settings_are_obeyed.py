@@ -213,7 +213,12 @@ def test_a_length_that_would_be_ignored_is_refused(tmp_path, train, message):
         ("paper_image", ["train.updates=100"], None, {"updates": 100}),
         ("flickr8k", ["train.updates=100"], None, {"updates": 100}),
         ("flickr8k_fair", ["train.epochs=2"], None, {"updates": None, "epochs": 2}),
-        ("audiocaps_labels", ["train.keep_items=10000"], ["pretrained@10000", "random@10000"], {"keep_items": 10000}),
+        (
+            "audiocaps_labels",
+            ["train.keep_items=500"],
+            ["pretrained@500", "random@500", "lookup@500"],
+            {"keep_items": 500},
+        ),
         ("audiocaps_labels", ["train.keep_items=700", "arms=random"], ["random@700"], {"keep_items": 700}),
         ("fair_example", ["train.keep_items=700"], None, {"keep_items": 700}),
         ("fair_example", ["train.train_fraction=0.5"], None, {"keep_items": None, "train_fraction": 0.5}),
@@ -226,6 +231,13 @@ def test_set_is_obeyed_beside_epochs_and_sweeps(study, overrides, names, expecte
     assert arms
     assert names in (None, [arm.name for arm in arms])
     assert all(arm.train.model_dump(include=set(expected)) == expected for arm in arms)
+
+
+@pytest.mark.parametrize(("items", "most_updates"), [(700, 1000), (1800, 2400), (30000, 8000)])
+def test_a_new_point_of_a_sweep_searches_for_itself_as_the_nearest_one_does(items, most_updates):
+    _, (arm,) = load_study(HOME / "params/audiocaps_labels.yml", [f"train.keep_items={items}", "arms=random"])
+    assert not arm.tuned_at
+    assert {(one.train.keep_items, one.train.updates) for one in arm.candidates} == {(items, most_updates)}
 
 
 def test_nothing_is_cut_unless_the_study_asks(tmp_path):

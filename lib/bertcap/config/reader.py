@@ -1,7 +1,9 @@
 """Reading a study file, with --set applied to it."""
 
+import math
 import re
 from collections.abc import Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -61,9 +63,22 @@ def _with_point(section: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     if isinstance(sweep, list) and sweep and all(isinstance(point, dict) for point in sweep):
         wanted = {key: value for key, value in own.items() if key in sweep[-1]}
         if not any(wanted.items() <= point.items() for point in sweep):
-            changed = {str({**point, **wanted, "tune": None}): point | wanted for point in sweep}
-            return section | {"sweep": [*sweep, *changed.values()]}
+            return section | {"sweep": [*sweep, *_new_points(sweep, wanted)]}
     return section
+
+
+def _new_points(sweep: list[dict[str, Any]], wanted: dict[str, Any]) -> list[dict[str, Any]]:
+    """The points with the `wanted` values. Each runs the search of the nearest point itself. Of equals, the last."""
+
+    def distance(point: dict[str, Any]) -> float:
+        pairs = [(point.get(key), value) for key, value in wanted.items()]
+        return sum(abs(a - b) if isinstance(a, Real) and isinstance(b, Real) else math.inf for a, b in pairs)
+
+    points: dict[str, dict[str, Any]] = {}
+    for point in sorted(reversed(sweep), key=distance):
+        new = _without(point, ["tuned_at"]) | wanted
+        points.setdefault(str(_without(new, ["tune"])), new)
+    return list(points.values())
 
 
 def _unrivalled(part: dict[str, Any], path: list[str]) -> dict[str, Any]:
