@@ -75,9 +75,9 @@ def _new_points(sweep: list[dict[str, Any]], wanted: dict[str, Any]) -> list[dic
         return sum(abs(a - b) if isinstance(a, Real) and isinstance(b, Real) else math.inf for a, b in pairs)
 
     points: dict[str, dict[str, Any]] = {}
-    for point in sorted(reversed(sweep), key=distance):
+    for point in sorted(sweep, key=distance, reverse=True):
         new = _without(point, ["tuned_at"]) | wanted
-        points.setdefault(str(_without(new, ["tune"])), new)
+        points[str(_without(new, ["tune"]))] = new
     return list(points.values())
 
 
