@@ -6,8 +6,8 @@ note: >-
   The captions, the splits and the test clips are the audio paper's. The encoder is not: the models read each clip's
   AudioSet labels, which the people who wrote the captions were shown as hints. These test clips have been scored before,
   by an earlier study of this name and by fair_example. The claims, their margins and the numbers of seeds were fixed before any
-  test score of this study, apart from the estimates 7 and 8. With 500 and 2,000 clips, no decoder beats a lookup without
-  training in CIDEr.
+  test score of this study, apart from the estimates 7 and 8. With up to 10,000 clips, no decoder beats a lookup without
+  training in test CIDEr.
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
 tune_seeds: [100, 101]
 threads: 1
