@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +71,8 @@ def _new_points(sweep: list[dict[str, Any]], wanted: dict[str, Any]) -> list[dic
 
     def distance(point: dict[str, Any]) -> float:
         pairs = [(point.get(key), value) for key, value in wanted.items()]
-        return sum(abs(a - b) if isinstance(a, Real) and isinstance(b, Real) else math.inf for a, b in pairs)
+        numbers = all(isinstance(value, int | float) for pair in pairs for value in pair)
+        return sum(abs(own - value) for own, value in pairs) if numbers else math.inf
 
     points: dict[str, dict[str, Any]] = {}
     for point in sorted(sweep, key=distance, reverse=True):
