@@ -98,7 +98,7 @@ def test_the_seeds_needed_allow_for_a_removed_claim():
     before = outlooks(study, judge(study))[0]
     del study.claims["audio"]["1@2000"]
     after = outlooks(study, judge(study))[0]
-    assert (after.finding.name, after.seeds) == (before.finding.name, before.seeds)
+    assert (after.finding.name, after.seeds) == (before.finding.name, before.seeds) == ("1@500", 42)
     assert before.seeds > before.seeds_seen
 
 

@@ -38,7 +38,12 @@ def test_a_table_holds_the_mean_and_the_spread_of_each_arms_runs():
 
 def test_a_sweeps_table_has_every_point_and_says_what_its_rows_were_trained_on():
     table = saved("audiocaps_labels", "audio_table4")
-    assert table["arm"].tolist()[:4] == ["pretrained@500", "random@500", "pretrained@2000", "random@2000"]
+    assert table["arm"].tolist() == [
+        *("pretrained@500", "random@500"),
+        *("pretrained@2000", "random@2000", "matched@2000"),
+        *("pretrained@10000", "random@10000"),
+        *("pretrained@all", "random@all"),
+    ]
     assert "(500 training" in (HOME / "results/audiocaps_large/tables/audio_table4.md").read_text(encoding="utf-8")
 
 

@@ -219,6 +219,12 @@ def test_a_length_that_would_be_ignored_is_refused(tmp_path, train, message):
             ["pretrained@500", "random@500", "lookup@500"],
             {"keep_items": 500},
         ),
+        (
+            "audiocaps_labels",
+            ["train.keep_items=10000"],
+            ["pretrained@10000", "random@10000", "lookup@10000"],
+            {"keep_items": 10000},
+        ),
         ("audiocaps_labels", ["train.keep_items=700", "arms=random"], ["random@700"], {"keep_items": 700}),
         ("fair_example", ["train.keep_items=700"], None, {"keep_items": 700}),
         ("fair_example", ["train.train_fraction=0.5"], None, {"keep_items": None, "train_fraction": 0.5}),
