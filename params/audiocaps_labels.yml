@@ -6,7 +6,8 @@ note: >-
   The captions, the splits and the test clips are the audio paper's. The encoder is not: the models read each clip's
   AudioSet labels, which the people who wrote the captions were shown as hints. These test clips have been scored before,
   by an earlier study of this name and by fair_example. The claims, their margins and the numbers of seeds were fixed before any
-  test score of this study, apart from the estimates 7 and 8. With up to 10,000 clips, no decoder beats a lookup without
+  test score of this study, apart from the estimates 7 and 8. The search on all clips was added after the test scores
+  at the smaller amounts were known, and before we had seen any at its own. With up to 10,000 clips, no decoder beats a lookup without
   training in test CIDEr.
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
 tune_seeds: [100, 101]
@@ -36,9 +37,12 @@ audio:
     - {train.keep_items: 500, tune: {train.updates: 1000}, tuned_at: {train.keep_items: 2000}}
     - {train.keep_items: 2000, tune: {train.updates: 2400}}
     - train.keep_items: 10000
-      # More data suits lower rates, and needs less dropout. This p is the image paper's.
-      tune: {train.updates: 8000, train.lr: [3e-4, 6e-4, 1.25e-3, 2.5e-3], model.dropout: [0.1, 0.2], augment.p: 0.1}
-    - {train.keep_items: null, tune: {train.updates: 16000}, tuned_at: {train.keep_items: 10000}}
+      # More data suits lower rates, and needs less dropout.
+      tune: {train.updates: 8000, train.lr: [3e-4, 6e-4, 1.25e-3, 2.5e-3], model.dropout: [0.1, 0.2]}
+    - train.keep_items: null
+      # Changed afterwards: the settings for 10,000 clips held the models back here. The cap is about the paper's 30 epochs,
+      # and with a fifth of the weight decay, an epoch shrinks the weights as much as it does at 10,000.
+      tune: {train.updates: 12000, train.weight_decay: 0.06, train.lr: [6e-4, 1.25e-3], model.dropout: [0, 0.1], augment.p: 0.1}
   arms:
     pretrained: {seeds: &more [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16]}  # for claim 2
     random: {pretrained: false}
