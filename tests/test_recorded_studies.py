@@ -122,3 +122,10 @@ def test_flickr8k_rules_out_the_papers_gain_and_keeps_its_planned_verdict():
 def test_claims_that_still_wait_for_their_runs_count_in_the_correction():
     tested = [found for found in judge(Results(HOME / "results/audiocaps_labels")) if found.claim.primary]
     assert (len(tested), tested[0].family) == (8, 8)
+
+
+@pytest.mark.parametrize(("name", "shown"), [("musiccaps", False), ("esc10", True)])
+def test_a_report_shows_the_table_of_decoders_only_if_it_has_several(name, shown):
+    folder = HOME / "results" / name
+    assert ("**Table II." in (folder / "README.md").read_text(encoding="utf-8")) == shown
+    assert (folder / "tables/audio_table2.md").exists()
