@@ -6,10 +6,10 @@ note: >-
   The captions, the splits and the test clips are the audio paper's. The encoder is not: the models read each clip's
   AudioSet labels, which the people who wrote the captions were shown as hints. These test clips have been scored before,
   by an earlier study of this name and by fair_example. The claims, their margins and the numbers of seeds were fixed before any
-  test score of this study, apart from the estimates 7 and 8. The search on all clips was added after the test scores
-  at the smaller amounts were known, and before we had seen any at its own. With up to 10,000 clips, no decoder beats a lookup without
+  test score of this study, apart from the estimates 7 and 8. On all clips, the search and five more seeds were added after the test scores
+  at the smaller amounts were known, and before we had seen any at that amount. With up to 10,000 clips, no decoder beats a lookup without
   training in test CIDEr.
-seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
+seeds: &twelve [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
 tune_seeds: [100, 101]
 threads: 1
 cpu_precision: bf16
@@ -43,12 +43,13 @@ audio:
       # Changed afterwards: the settings for 10,000 clips held the models back here. The cap is about the paper's 30 epochs,
       # and with a fifth of the weight decay, an epoch shrinks the weights as much as it does at 10,000.
       tune: {train.updates: 12000, train.weight_decay: 0.06, train.lr: [6e-4, 1.25e-3], model.dropout: [0, 0.1], augment.p: 0.1}
+      seeds: &more [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16]  # this search asked for 16 or more
   arms:
-    pretrained: {seeds: &more [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16]}  # for claim 2
+    pretrained: {seeds: *more}  # for claim 2
     random: {pretrained: false}
     bert_words: {augment: {method: bert}, seeds: *more, at: &two [{train.keep_items: 2000}, {train.keep_items: null}]}
     random_words: {augment: {method: random}, at: *two}
-    lookup: {model: neighbours}
+    lookup: {model: neighbours, seeds: *twelve}
     matched:  # the rate and the dropout that random and bert_words chose; it explains their verdicts, and changes none
       label: BERT_tiny, dropout 0.1 (added afterwards)
       tune: {train.lr: 2.5e-3, model.dropout: 0.1}

@@ -284,6 +284,38 @@ def test_a_point_that_is_tuned_at_another_shares_its_trials_and_runs_with_its_ow
     assert given["size"]["dropout"] == 0.3
 
 
+OWN_SEEDS = """
+seeds: [0, 1]
+image:
+  data: {layout: scenes, items: [8, 2, 2]}
+  sweep:
+    - {train.keep_items: 2, seeds: [0, 1, 2]}
+    - {train.keep_items: 6}
+  arms:
+    none:
+    once: {seeds: 7}
+"""
+
+
+@pytest.mark.parametrize(
+    ("overrides", "seeds"),
+    [
+        ([], {"none@2": (0, 1, 2), "once@2": (7,), "none@6": (0, 1), "once@6": (7,)}),
+        (["seeds=5"], {"none@2": (5,), "once@2": (5,), "none@6": (5,), "once@6": (5,)}),
+        (["train.keep_items=3"], {"none@3": (0, 1, 2), "once@3": (7,)}),
+        (["train.keep_items=5"], {"none@5": (0, 1), "once@5": (7,)}),
+    ],
+)
+def test_the_seeds_of_a_point_stand_between_the_studys_and_an_arms(tmp_path, overrides, seeds):
+    assert {name: arm.seeds for name, arm in loaded(tmp_path, OWN_SEEDS, *overrides)[1].items()} == seeds
+
+
+@pytest.mark.parametrize("wrong", ["[0, 0]", "[]", "many"])
+def test_wrong_seeds_of_a_point_are_refused(tmp_path, wrong):
+    with pytest.raises(InputError, match=r"image\.sweep\.seeds"):
+        loaded(tmp_path, OWN_SEEDS.replace("[0, 1, 2]", wrong))
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [

@@ -11,6 +11,7 @@ from bertcap.config.schema import (
     Part,
     Point,
     Study,
+    SweepPoint,
     at_point,
     chosen_points,
     combinations,
@@ -95,15 +96,15 @@ def resolve_arms(study: Study, overrides: Overrides | None = None) -> list[Arm]:
     for modality, part in study.parts.items():
         points, given = sweep_points(part, modality), (overrides or {}).get(modality, {})
         own: list[Arm] = []
-        for point, search in points:
-            if any(given.get(key, value) != value for key, value in point.items()):
+        for point in points:
+            if any(given.get(key, value) != value for key, value in point.values.items()):
                 continue
             for name, arm in part.arms.items():
-                here = point in chosen_points(arm.at, [point for point, _ in points], f"{modality}.arms.{name}")
-                if here and (study.arms is None or any(_names(wanted, name, point) for wanted in study.arms)):
-                    own.append(_resolve(study, modality, name, point, search, given))
+                here = point.values in chosen_points(arm.at, [one.values for one in points], f"{modality}.arms.{name}")
+                if here and (study.arms is None or any(_names(wanted, name, point.values) for wanted in study.arms)):
+                    own.append(_resolve(study, modality, name, point, given))
                     _check_count(study, arms + own)
-        if study.arms is None and given.keys().isdisjoint(points[0][0]):  # no arm was left out
+        if study.arms is None and given.keys().isdisjoint(points[0].values):  # no arm was left out
             _check_varied(part, modality, own)
             _check_lookups(part, modality, own)
         for name in part.models:  # a mistyped name would otherwise leave its model at paper size
@@ -121,15 +122,14 @@ def resolve_arms(study: Study, overrides: Overrides | None = None) -> list[Arm]:
 def _augmenters(part: Part, modality: str) -> tuple[Augment, ...]:
     """The sources of new words in all of a section's arms, whichever of them run."""
     found: set[Augment] = set()
-    for point, search in sweep_points(part, modality):
+    for point in sweep_points(part, modality):
         for name, arm in part.arms.items():
-            grid = {
-                key: values for key, values in (part.tune | search | arm.tune).items() if key.startswith("augment.")
-            }
+            searched, where = part.tune | point.tune | arm.tune, f"{modality}.arms.{name}"
+            grid = {key: values for key, values in searched.items() if key.startswith("augment.")}
             if arm.optional and "model" in given_in(arm.augment):  # it may be absent, and no other arm must need it
                 continue
             for tuned in combinations(grid):
-                if source := source_of_words(augment_of(part, arm, f"{modality}.arms.{name}", point, tuned)):
+                if source := source_of_words(augment_of(part, arm, where, point.values, tuned)):
                     found.add(source)
     return tuple(sorted(found, key=str))
 
@@ -172,7 +172,7 @@ def _check_lookups(part: Part, modality: str, arms: list[Arm]) -> None:
         if claim.measure != "test" and lookups.intersection(claim.arm + claim.over):
             raise InputError(f"{modality}.claims.{name}: neighbours is not trained, so it has no {claim.measure}")
     if lookups == part.arms.keys():
-        varied = (key for point, search in sweep_points(part, modality) for key in (*point, *search))
+        varied = (key for point in sweep_points(part, modality) for key in (*point.values, *point.tune))
         if unread := {*part.tune, *varied, *(f"train.{name}" for name in given_in(part.train))} - LOOKUP_READS:
             raise InputError(f"{modality}: {min(unread)} is given, but neighbours is not trained and does not read it")
 
@@ -183,11 +183,10 @@ def _unread(key: str, augment: Augment, candidates: tuple[Arm, ...] = ()) -> boo
     return group == "augment" and name != "method" and not any(name in READS[method] for method in methods)
 
 
-def _resolve(
-    study: Study, modality: str, name: str, point: Point, search: dict[str, tuple[Any, ...]], given: Point
-) -> Arm:
+def _resolve(study: Study, modality: str, name: str, at: SweepPoint, given: Point) -> Arm:
     part, where = study.parts[modality], f"{modality}.arms.{name}"
-    tuned_at, borrowed = lender(part, point, modality) or (None, {})
+    point, search, lending = at.values, at.tune, lender(part, at, modality)
+    tuned_at, borrowed = (lending.values, lending.tune) if lending else (None, {})
     arm, shared = part.arms[name], part.tune | borrowed | search
     grid = shared | arm.tune
     own = {f"{group}.{key}" for group in ("train", "augment") for key in given_in(getattr(arm, group))}
@@ -230,7 +229,7 @@ def _resolve(
         raise InputError(f"{where}: the method {first.augment.method} does not read {min(unread)}")
     return replace(
         first,
-        seeds=arm.seeds or study.seeds,
+        seeds=arm.seeds or at.seeds or study.seeds,
         label=arm.label,
         optional=arm.optional,
         base=name,

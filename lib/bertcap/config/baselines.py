@@ -55,6 +55,8 @@ class Baselines:
         if absent := own.keys() & {"image", "audio"} - self.values.keys():
             raise InputError(f"{min(absent)}: {self.name} has no such section")
         sections = {m: self._section(m, own[m]) for m in ("image", "audio") if isinstance(own.get(m), dict)}
+        if "seeds" in own:
+            sections = {modality: _without_seeds_of_points(section) for modality, section in sections.items()}
         shared = {key: value for key, value in self.values.items() if key not in ("image", "audio")}
         return shared | own | sections | {"baselines": str(self.folder)}
 
@@ -159,6 +161,14 @@ class Baselines:
             other.append("it has as many items and captions, but their ids, their words or their files differ")
         if other:
             raise InputError(f"this is not the {modality} data of {self.name}: {'; '.join(other)}")
+
+
+def _without_seeds_of_points(section: Values) -> Values:
+    """They would take the place of the user's own."""
+    if not isinstance(section.get("sweep"), list):
+        return section
+    points = [{key: value for key, value in point.items() if key != "seeds"} for point in section["sweep"]]
+    return section | {"sweep": points}
 
 
 def _sizes(audit: Values) -> Values:

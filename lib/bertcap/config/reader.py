@@ -77,12 +77,12 @@ def _new_points(sweep: list[dict[str, Any]], wanted: dict[str, Any]) -> list[dic
     points: dict[str, dict[str, Any]] = {}
     for point in sorted(sweep, key=distance, reverse=True):
         new = _without(point, ["tuned_at"]) | wanted
-        points[str(_without(new, ["tune"]))] = new
+        points[str(_without(_without(new, ["tune"]), ["seeds"]))] = new
     return list(points.values())
 
 
 def _unrivalled(part: dict[str, Any], path: list[str]) -> dict[str, Any]:
-    """The section without the values that its models, arms and searches have for this setting."""
+    """The section without the values that its models, points, arms and searches have for this setting."""
     dotted = ".".join(path)
 
     def cleared(member: Any) -> Any:
@@ -90,8 +90,7 @@ def _unrivalled(part: dict[str, Any], path: list[str]) -> dict[str, Any]:
 
     part = _without(part, ["tune", dotted])
     if isinstance(part.get("sweep"), list):
-        points = [_without(point, ["tune", dotted]) for point in part["sweep"]]
-        part = part | {"sweep": points}
+        part = part | {"sweep": [cleared(point) for point in part["sweep"]]}
     for group in ("models", "arms"):
         members = part.get(group)
         if isinstance(members, dict):

@@ -229,8 +229,13 @@ class Study(Settings):
 # A sweep's points, and a study's claims repeated over them.
 
 
-class _Search(Settings):
-    tune: Grid
+class SweepPoint(Settings):
+    """The settings that a point gives, and what else it may have of its own."""
+
+    values: Point
+    tune: Grid = Field(default_factory=dict)
+    tuned_at: Point | None = None
+    seeds: Seeds | None = None
 
 
 def combinations(grid: dict[str, tuple[Any, ...]]) -> list[Point]:
@@ -238,40 +243,36 @@ def combinations(grid: dict[str, tuple[Any, ...]]) -> list[Point]:
     return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
 
 
-def sweep_points(part: Part, where: str) -> list[tuple[Point, dict[str, tuple[Any, ...]]]]:
-    """Each point, with the search that it has of its own. A sweep is a grid, or a list of points."""
+def sweep_points(part: Part, where: str) -> list[SweepPoint]:
+    """A sweep is a grid, or a list of points."""
     if isinstance(part.sweep, dict):
         empty = [key for key, values in part.sweep.items() if not isinstance(values, list) or not values]
         if empty:
             raise InputError(f"{where}.sweep.{empty[0]}: should be a list of values")
-        rows = combinations(part.sweep)
+        rows, extras = combinations(part.sweep), set()
     else:
-        rows = part.sweep or [{}]
-    points = [{key: value for key, value in row.items() if key not in ("tune", "tuned_at")} for row in rows]
-    if any(point.keys() != points[0].keys() for point in points):
+        rows, extras = part.sweep or [{}], {"tune", "tuned_at", "seeds"}
+    keys = [key for key in rows[0] if key not in extras]
+    if any(row.keys() - extras != set(keys) for row in rows):
         raise InputError(f"{where}.sweep: every point needs a value for the same keys; null is the default")
-    points = [{key: point[key] for key in points[0]} for point in points]
-    if len({at_point("", point) for point in points}) < len(points):
+    points = []
+    for row in rows:
+        own = {key: value for key, value in row.items() if key in extras}
+        points.append(validated(SweepPoint, own | {"values": {key: row[key] for key in keys}}, f"{where}.sweep"))
+    if len({at_point("", point.values) for point in points}) < len(points):
         raise InputError(f"{where}.sweep: a point stands twice")
-    searches = [validated(_Search, {"tune": row.get("tune")}, f"{where}.sweep").tune for row in rows]
-    return list(zip(points, searches, strict=True))
+    return points
 
 
-def lender(part: Part, point: Point, where: str) -> tuple[Point, dict[str, tuple[Any, ...]]] | None:
-    """The point that this one names as `tuned_at`, with its search. The trials there then choose for both."""
-    if isinstance(part.sweep, dict):
-        return None
-    points = sweep_points(part, where)
-    named = {at_point("", own): row.get("tuned_at") for (own, _), row in zip(points, part.sweep, strict=False)}
-    wanted = named.get(at_point("", point))
+def lender(part: Part, point: SweepPoint, where: str) -> SweepPoint | None:
+    """The point that this one names as `tuned_at`. The trials there then choose for both."""
+    wanted = point.tuned_at
     if wanted is None:
         return None
-    found = [
-        (other, search) for other, search in points if isinstance(wanted, dict) and wanted.items() <= other.items()
-    ]
-    if len(found) != 1 or named[at_point("", found[0][0])]:
+    found = [other for other in sweep_points(part, where) if wanted.items() <= other.values.items()]
+    if len(found) != 1 or found[0].tuned_at:
         raise InputError(f"{where}.sweep: tuned_at must name one point that has a search of its own, not {wanted}")
-    own, theirs = next(search for other, search in points if other == point), found[0][1]
+    own, theirs = point.tune, found[0].tune
     if any(key in part.tune or len(own[key]) > 1 or len(theirs.get(key, ())) > 1 for key in own):
         raise InputError(f"{where}.sweep: beside tuned_at, a tune may only fix a setting that is not searched")
     return found[0]
@@ -296,7 +297,7 @@ def resolve_claims(study: Study) -> dict[str, dict[str, Claim]]:
     """By modality: each claim at every point where all its arms run."""
     claims: dict[str, dict[str, Claim]] = {}
     for modality, part in study.parts.items():
-        claims[modality], points = {}, [point for point, _ in sweep_points(part, modality)]
+        claims[modality], points = {}, [point.values for point in sweep_points(part, modality)]
         runs_at = {name: chosen_points(a.at, points, f"{modality}.arms.{name}") for name, a in part.arms.items()}
         for name, claim in part.claims.items():
             where = f"{modality}.claims.{name}"
