@@ -269,3 +269,10 @@ def test_a_worked_example_plans_one_arm_beside_the_recorded_ones(name):
     assert [arm.point for arm in plan.arms] == [{"train.keep_items": 2000}]
     assert plan.runs[0].train.scripts == [HOME / f"params/{name}.py"]
     assert "pretrained@2000" in [entry["name"] for entry in plan.baselines.beside(plan.arms)]
+
+
+@pytest.mark.parametrize(("given", "seeds"), [("", range(17)), ("seeds: [3, 4]", [3, 4])])
+def test_ones_own_seeds_take_the_place_of_those_of_a_recorded_point(tmp_path, given, seeds):
+    (tmp_path / "s.yml").write_text(given + IDEA.replace("2000", "null").partition("  claims:")[0])
+    (mine,) = reader.load_study(tmp_path / "s.yml")[1]
+    assert mine.seeds == tuple(seeds)
