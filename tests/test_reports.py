@@ -190,6 +190,20 @@ def test_the_plot_by_amount_spans_each_variants_seeds_and_its_legend_fits(name):
     assert legend.get_window_extent().width <= figure.bbox.width
 
 
+def test_the_gains_beside_the_scores_are_the_claims_intervals_in_their_arms_colours():
+    study = load_study(HOME / "results" / "flickr8k_fair")
+    gains = study.verdicts[study.verdicts["claim"].str.match("[13]@")]
+    another_study = gains.assign(study="other", difference=99)
+    figure = plots.by_amount({"": study.arms.merge(study.scores)}, study.human, pd.concat([gains, another_study]))
+    _, right = figure.axes
+    dots = [(y, line.get_color()) for line in right.lines if line.get_marker() == "o" for y in line.get_ydata()]
+    colours = study.arms.set_index("arm")["colour"][gains["arm"]]
+    assert sorted(dots) == sorted(zip(gains["difference"], colours, strict=True))
+    bars = [tuple(bar[:, 1]) for group in right.collections for bar in group.get_segments()]
+    assert sorted(bars) == sorted(zip(gains["low"], gains["high"], strict=True))
+    assert len(bars) == 4
+
+
 @pytest.mark.parametrize(("letters", "columns"), [(5, 3), (25, 2), (60, 1)])
 def test_a_legend_has_as_many_columns_as_fit(letters, columns):
     figure = style.new_figure(6, 3)

@@ -125,30 +125,44 @@ def one_run(history: list[dict[str, Any]], metric: str = PRIMARY) -> Figure:
     return _with_legend(figure, keys, rows)
 
 
-def _score_by_amount(panel: SubFigure, title: str, runs: pd.DataFrame, human: pd.DataFrame) -> None:
+def _score_by_amount(
+    panel: SubFigure, title: str, runs: pd.DataFrame, human: pd.DataFrame, gains: pd.DataFrame | None
+) -> None:
     ticks = sorted(runs["train_captions"].unique())
-    axes, keys, lines = panel.subplots(), {}, runs.groupby(["label", "colour"], sort=False)
+    row = panel.subplots(1, 1 if gains is None else 2, sharex=True, squeeze=False)[0]
+    left, right = row[0], row[-1]
+    keys, lines = {}, runs.groupby(["label", "colour"], sort=False)
     for number, ((label, colour), own) in enumerate(lines):
-        scores = own.groupby("train_captions")[PRIMARY].agg(["mean", "min", "max"])
-        xs = scores.index * (ticks[-1] / ticks[0]) ** (0.007 * (number - (len(lines) - 1) / 2))  # so that no bar hides
+        aside = (ticks[-1] / ticks[0]) ** (0.007 * len(row) * (number - (len(lines) - 1) / 2))  # so that no bar hides
         name = label if label not in keys else f"{label}; {own['amount'].iloc[0]}"
-        look = RANDOM_START if own["random_start"].all() else {}
-        (keys[name],) = axes.plot(xs, scores["mean"], marker="o", color=colour, **look)
-        axes.vlines(xs, scores["min"], scores["max"], color=colour, alpha=0.5)
+        look = {"marker": "o", "markersize": 5, "color": colour} | (RANDOM_START if own["random_start"].all() else {})
+        scores = own.groupby("train_captions")[PRIMARY].agg(["mean", "min", "max"])
+        (keys[name],) = left.plot(scores.index * aside, scores["mean"], **look)
+        left.vlines(scores.index * aside, scores["min"], scores["max"], color=colour, alpha=0.5)
+        if gains is not None:
+            gain = gains.merge(own[["study", "arm"]].drop_duplicates()).sort_values("train_captions")
+            right.plot(gain["train_captions"] * aside, gain["difference"], **look)
+            right.vlines(gain["train_captions"] * aside, gain["low"], gain["high"], color=colour, alpha=0.5)
     for score in human.merge(runs[["modality"]].drop_duplicates()).get(PRIMARY, []):
-        keys["A held-out human caption"] = axes.axhline(score, color=BLACK, **LEVEL)
-    axes.set(xscale="log", xlabel="human training captions", ylabel=f"test {PRIMARY}")
-    axes.set_title(title, loc="left")
-    axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
-    axes.minorticks_off()
-    axes.grid(alpha=0.25)
+        keys["A held-out human caption"] = left.axhline(score, color=BLACK, **LEVEL)
+    if gains is not None:
+        right.axhline(0, color=BLACK, linewidth=0.8)
+        right.set_ylabel("gain, with 95% interval")
+    left.set(xscale="log", ylabel=f"test {PRIMARY}")
+    left.set_title(title, loc="left")
+    for axes in row:
+        axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+        axes.set_xlabel("human training captions")
+        axes.minorticks_off()
+        axes.grid(alpha=0.25)
     legend(panel, keys.values(), keys, 3)
 
 
-def by_amount(panels: dict[str, pd.DataFrame], human: pd.DataFrame) -> Figure | None:
+def by_amount(panels: dict[str, pd.DataFrame], human: pd.DataFrame, gains: pd.DataFrame | None = None) -> Figure | None:
     """The test score against the number of human captions. Bars span the seeds.
 
-    Each panel has a title, and rows of `scores` joined with `arms`.
+    Each panel has a title, and rows of `scores` joined with `arms`. `gains` has at most one row of `verdicts` for each
+    arm. They are drawn beside the scores, on whose scale a point or two cannot be seen.
     """
     if any(runs["train_captions"].nunique() < 2 for runs in panels.values()):
         return None
@@ -156,7 +170,7 @@ def by_amount(panels: dict[str, pd.DataFrame], human: pd.DataFrame) -> Figure | 
     figure = new_figure(WIDTH, 0.8 + sum(heights))
     places = figure.subfigures(len(panels), height_ratios=heights, squeeze=False)
     for place, (title, runs) in zip(places.flat, panels.items(), strict=True):
-        _score_by_amount(place, title, runs, human)
+        _score_by_amount(place, title, runs, human, gains)
     return figure
 
 
