@@ -9,8 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bertcap import load_study
+from bertcap.analysis.claims import judge
 from bertcap.analysis.intervals import paired_difference
-from bertcap.analysis.worth import Curve, read_off
+from bertcap.analysis.results import Results
+from bertcap.analysis.worth import Curve, read_off, worth
+from bertcap.config.arms import final_phase
 from bertcap.config.locations import HOME
 from bertcap.report.tables import worths
 
@@ -75,6 +78,38 @@ def test_the_interval_covers_the_truth(start, difference, truth):
     rng = np.random.default_rng(0)
     found = [read_off(*noisy(rng, start, difference), start) for _ in range(100)]
     assert np.mean([one.worth_low <= truth <= one.worth_high for one in found]) >= 0.93
+
+
+def test_an_amount_with_fewer_seeds_keeps_its_mean_and_that_means_noise():
+    scores = np.random.default_rng(0).normal(0, 8, (3, 9, 60))
+    scores[0, 4:] = np.nan
+    curve = Curve(CAPTIONS, scores)
+    filled, own = paired_difference(curve.at(100), curve.unpooled), paired_difference(scores[0, :4])
+    assert filled.interval == pytest.approx(own.interval)
+    assert curve.at(400) == pytest.approx(scores[1])
+
+
+def test_the_interval_covers_the_truth_where_an_amount_has_three_of_the_seeds():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(100):
+        differences, curve = noisy(rng, 1600, 5, seeds=12)
+        curve.scores[:2, 3:] = np.nan
+        found = read_off(differences, curve, 1600)
+        covered.append(found.worth_low <= 800 <= found.worth_high)
+    assert np.mean(covered) >= 0.93
+
+
+def test_a_studys_curve_takes_an_amount_that_has_fewer_seeds_but_not_one_that_awaits_some():
+    study = Results(HOME / "results/flickr8k_fair")
+    finding = next(found for found in judge(study) if found.name == "1@500,1")
+    (far,) = (arm for arm in study.arms("image") if arm.name == "none@2000,1")
+    for seed in far.seeds[4:]:
+        del far.runs[seed]
+    assert worth(study, finding) is None
+    far.seeds = far.seeds[:4]
+    top = np.mean([final_phase(run)["corpus"]["CIDEr"] for run in far.runs.values()])
+    share = finding.by_seed.mean() / (top - finding.baselines.mean())
+    assert worth(study, finding).worth == pytest.approx(500 * 4**share - 500, abs=0.1)
 
 
 def test_a_studys_worth_follows_from_its_mean_scores():

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from bertcap.analysis.claims import Finding, final_scores
 from bertcap.analysis.intervals import Variance, paired_difference
 from bertcap.analysis.results import AMOUNTS, Results
 from bertcap.config.arms import Arm, final_phase
+from bertcap.system.limits import FEWEST_SEEDS
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,23 @@ class Curve:
     """One variant's scores at several amounts of data, joined by straight lines on a logarithmic axis."""
 
     captions: np.ndarray  # rising
-    scores: np.ndarray  # (amounts, seeds, items)
+    scores: np.ndarray  # (amounts, seeds, items), with NaN where an amount lacks a seed
+
+    @cached_property
+    def seeds(self) -> np.ndarray:
+        return np.isfinite(self.scores[..., 0]).sum(1)
+
+    @cached_property
+    def filled(self) -> np.ndarray:
+        """An absent seed takes its amount's mean. The others move apart, so that this mean seems as noisy as it is."""
+        means, every = np.nanmean(self.scores, axis=1, keepdims=True), self.scores.shape[1]
+        apart = np.sqrt(every * (every - 1) / (self.seeds * (self.seeds - 1)))
+        return means + np.nan_to_num(self.scores - means) * apart[:, None, None]
+
+    @property
+    def unpooled(self) -> Variance:
+        """It leaves a table its own variance, with the degrees of freedom of the amount that has the fewest seeds."""
+        return Variance(0.0, int(self.seeds.min()) - 1)
 
     @property
     def span(self) -> float:
@@ -27,12 +45,12 @@ class Curve:
     def at(self, captions: float) -> np.ndarray:
         places, corners = np.log(self.captions), np.eye(len(self.captions))
         shares = [np.interp(math.log(captions), places, corner) for corner in corners]
-        return np.tensordot(shares, self.scores, 1)
+        return np.tensordot(shares, self.filled, 1)
 
     @property
     def rises(self) -> bool:
         """Whether each step surely does. Otherwise a gain could be worth any number of captions."""
-        return all(paired_difference(step).interval[0] > 0 for step in np.diff(self.scores, axis=0))
+        return all(paired_difference(step, self.unpooled).interval[0] > 0 for step in np.diff(self.filled, axis=0))
 
     def stretch(self, start: float, added: float) -> tuple[float, float]:
         """From `start` to so many more captions, or fewer. One that would pass an end of the curve is moved inside."""
@@ -60,7 +78,7 @@ def read_off(differences: np.ndarray, curve: Curve, start: int, pooled: Variance
         before, after = map(curve.at, curve.stretch(start, added))
         rest = differences - (after - before)
         # The curve's noise is not pooled, so the pooled degrees of freedom alone could be too many.
-        reach = max(paired_difference(rest, known).reach() for known in {pooled, None}) if side else 0.0
+        reach = max(paired_difference(rest, known).reach() for known in {pooled, curve.unpooled}) if side else 0.0
         return float(rest.mean()) + side * reach
 
     def captions(side: int) -> float:
@@ -78,8 +96,14 @@ def _beside_amount(arm: Arm) -> tuple[str, dict]:
     return arm.base, {key: value for key, value in arm.point.items() if key not in AMOUNTS}
 
 
+def _has_run(arm: Arm, finding: Finding) -> bool:
+    """All those of the claim's seeds that it is to have, and enough for an interval."""
+    shared = set(arm.seeds) & set(finding.seeds)
+    return len(shared) >= FEWEST_SEEDS and shared <= arm.runs.keys()
+
+
 def worth(results: Results, finding: Finding) -> Worth | None:
-    """None unless the claim has one baseline, which ran its seeds at several amounts and rose with each."""
+    """None unless the claim has one baseline, which ran at several amounts and rose with each."""
     claim = finding.claim
     if finding.why_not or claim.measure != "test" or len(claim.over) > 1:
         return None
@@ -87,15 +111,17 @@ def worth(results: Results, finding: Finding) -> Worth | None:
     captions = {
         arm: results.training_size(arm)[1]
         for arm in results.arms(finding.modality)
-        if _beside_amount(arm) == _beside_amount(baseline) and arm.runs.keys() >= set(finding.seeds)
+        if _beside_amount(arm) == _beside_amount(baseline) and _has_run(arm, finding)
     }
     points = sorted(captions, key=captions.__getitem__)
     if len(points) < 2 or len(set(captions.values())) < len(points):  # no curve, or two scores at one amount
         return None
     first = finding.arms[0].runs[finding.seeds[0]]  # the differences have its order of the items
-    runs = [arm.runs[seed] for arm in points for seed in finding.seeds]
+    runs = [arm.runs[seed] for arm in points for seed in finding.seeds if seed in arm.runs]
     scores = final_scores([first, *runs], final_phase, claim.metric)
     if scores is None or finding.differences is None:
         return None
-    curve = Curve(np.array([captions[arm] for arm in points]), scores[1:].reshape(-1, *finding.differences.shape))
+    table = np.full((len(points), *finding.differences.shape), np.nan)
+    table[np.array([[seed in arm.runs for seed in finding.seeds] for arm in points])] = scores[1:]
+    curve = Curve(np.array([captions[arm] for arm in points]), table)
     return read_off(finding.differences, curve, captions[baseline], finding.pooled) if curve.rises else None
