@@ -7,8 +7,7 @@ note: >-
   AudioSet labels, which the people who wrote the captions were shown as hints. These test clips have been scored before,
   by an earlier study of this name and by fair_example. The claims, their margins and the numbers of seeds were fixed before any
   test score of this study, apart from the estimates 7 and 8. On all clips, the search and five more seeds were added after the test scores
-  at the smaller amounts were known, and before we had seen any at that amount. With up to 10,000 clips, no decoder beats a lookup without
-  training in test CIDEr.
+  at the smaller amounts were known, and before we had seen any at that amount. No decoder beats a lookup without training in test CIDEr.
 seeds: &twelve [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
 tune_seeds: [100, 101]
 threads: 1
