@@ -129,3 +129,9 @@ def test_a_report_shows_the_table_of_decoders_only_if_it_has_several(name, shown
     folder = HOME / "results" / name
     assert ("**Table II." in (folder / "README.md").read_text(encoding="utf-8")) == shown
     assert (folder / "tables/audio_table2.md").exists()
+
+
+@pytest.mark.parametrize(("name", "said"), [("audiocaps_labels", True), ("musiccaps", False)])
+def test_a_verdict_of_no_effect_says_so_if_the_difference_is_surely_not_zero(name, said):
+    rows = (HOME / "results" / name / "tables/verdicts.md").read_text(encoding="utf-8").splitlines()
+    assert ["not zero, but within the margin" in row for row in rows if "no effect beyond" in row] == [said]

@@ -206,7 +206,7 @@ def forest(claims: pd.DataFrame, by_seed: pd.DataFrame) -> Figure | None:
         _estimate(axes, claim, row, colour if claim["primary"] else GREY, across=True)
         axes.plot([0, 0], height, color=BLACK, linewidth=0.8)
         if pd.notna(claim["paper"]):
-            axes.plot(claim["paper_here"], row, zorder=4, **PAPER)
+            axes.plot(claim["paper_here"], row - 0.45, **PAPER)  # above our mean, which it may equal
         if pd.notna(claim["less_than"]):
             axes.plot([claim["less_than"]] * 2, height, color=BLACK, linestyle=":", linewidth=1)
         if pd.notna(claim["margin"]):
