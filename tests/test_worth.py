@@ -82,11 +82,16 @@ def test_the_interval_covers_the_truth(start, difference, truth):
 
 def test_an_amount_with_fewer_seeds_keeps_its_mean_and_that_means_noise():
     scores = np.random.default_rng(0).normal(0, 8, (3, 9, 60))
-    scores[0, 4:] = np.nan
-    curve = Curve(CAPTIONS, scores)
-    filled, own = paired_difference(curve.at(100), curve.unpooled), paired_difference(scores[0, :4])
+    scores[0], scores[1, 4:] = 0, np.nan
+    filled, own = paired_difference(*Curve(CAPTIONS, scores).rise(100, 400)), paired_difference(scores[1, :4])
     assert filled.interval == pytest.approx(own.interval)
-    assert curve.at(400) == pytest.approx(scores[1])
+
+
+def test_an_amount_with_fewer_seeds_leaves_a_worth_elsewhere_on_the_curve_alone():
+    differences, whole = noisy(np.random.default_rng(0), 100, 5, seeds=12)
+    short = Curve(CAPTIONS, whole.scores.copy())
+    short.scores[2, 3:] = np.nan
+    assert read_off(differences, short, 100) == pytest.approx(read_off(differences, whole, 100), abs=0.02)
 
 
 def test_the_interval_covers_the_truth_where_an_amount_has_three_of_the_seeds():

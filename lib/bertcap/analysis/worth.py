@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -34,23 +35,24 @@ class Curve:
         return means + np.nan_to_num(self.scores - means) * apart[:, None, None]
 
     @property
-    def unpooled(self) -> Variance:
-        """It leaves a table its own variance, with the degrees of freedom of the amount that has the fewest seeds."""
-        return Variance(0.0, int(self.seeds.min()) - 1)
-
-    @property
     def span(self) -> float:
         return float(self.captions[-1] - self.captions[0])
 
-    def at(self, captions: float) -> np.ndarray:
-        places, corners = np.log(self.captions), np.eye(len(self.captions))
-        shares = [np.interp(math.log(captions), places, corner) for corner in corners]
-        return np.tensordot(shares, self.filled, 1)
+    def shares(self, captions: float) -> np.ndarray:
+        """Of each amount's scores in the curve's height at so many captions."""
+        places, corners = [math.log(amount) for amount in self.captions], np.eye(len(self.captions))
+        return np.array([np.interp(math.log(captions), places, corner) for corner in corners])
+
+    def rise(self, start: float, end: float) -> tuple[np.ndarray, Variance]:
+        """A (seeds, items) table, and the degrees of freedom of the amount in it that has the fewest seeds."""
+        weights = self.shares(end) - self.shares(start)
+        fewest = self.seeds[weights != 0].min(initial=self.scores.shape[1])
+        return np.tensordot(weights, self.filled, 1), Variance(0.0, int(fewest) - 1)
 
     @property
     def rises(self) -> bool:
         """Whether each step surely does. Otherwise a gain could be worth any number of captions."""
-        return all(paired_difference(step, self.unpooled).interval[0] > 0 for step in np.diff(self.filled, axis=0))
+        return all(paired_difference(*self.rise(*step)).interval[0] > 0 for step in pairwise(self.captions))
 
     def stretch(self, start: float, added: float) -> tuple[float, float]:
         """From `start` to so many more captions, or fewer. One that would pass an end of the curve is moved inside."""
@@ -75,10 +77,10 @@ def read_off(differences: np.ndarray, curve: Curve, start: int, pooled: Variance
     """The interval holds every number of captions whose gain the (seeds, items) `differences` cannot be told from."""
 
     def left(added: float, side: int) -> float:
-        before, after = map(curve.at, curve.stretch(start, added))
-        rest = differences - (after - before)
+        rise, unpooled = curve.rise(*curve.stretch(start, added))
+        rest = differences - rise
         # The curve's noise is not pooled, so the pooled degrees of freedom alone could be too many.
-        reach = max(paired_difference(rest, known).reach() for known in {pooled, curve.unpooled}) if side else 0.0
+        reach = max(paired_difference(rest, known).reach() for known in {pooled, unpooled}) if side else 0.0
         return float(rest.mean()) + side * reach
 
     def captions(side: int) -> float:
