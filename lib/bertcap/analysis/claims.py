@@ -56,6 +56,11 @@ class Finding:
         return self.claim.less_than or 0.0
 
     @property
+    def surely_differs(self) -> bool:
+        """From its null, after the correction. A difference can do so and still lie within the margin."""
+        return self.adjusted_p is not None and self.adjusted_p <= ALPHA
+
+    @property
     def outcome(self) -> Outcome:
         if self.why_not:
             return "no verdict"
@@ -65,7 +70,7 @@ class Finding:
             return "no verdict" if self.claim.primary else "estimate"
         if self.adjusted_within_p is not None and self.adjusted_within_p <= ALPHA:
             return "no effect"
-        if self.adjusted_p > ALPHA:
+        if not self.surely_differs:
             return "inconclusive"
         as_claimed = (self.by_seed.mean() > self.null) == (self.claim.less_than is None)
         return "supported" if as_claimed else "contradicted"

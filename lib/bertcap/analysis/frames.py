@@ -35,7 +35,7 @@ CLAIM = ["study", "modality", "claim"]
 VERDICT = """says arm over measure less_than verdict why_not difference low high p holm_p detectable seeds paper
 published_effect paper_p paper_holm_p margin within_holm_p primary added_later paper_added_later corrected_for amount
 train_captions metric gain gain_low gain_high validation validation_low validation_high paper_baseline paper_error
-paper_here""".split()
+paper_here surely_differs""".split()
 SOURCES = {
     "regions": "bottom-up region features",
     "labels": "AudioSet's labels in place of audio, one vector each",
@@ -217,6 +217,7 @@ class StudyTables:
             row |= {"arm": " ".join(claim.arm), "over": " ".join(claim.over), "seeds": len(found.by_seed)}
             row |= {"verdict": found.verdict, "why_not": found.why_not, "detectable": found.detectable}
             row |= {"p": found.p, "holm_p": found.adjusted_p, "within_holm_p": found.adjusted_within_p}
+            row["surely_differs"] = found.surely_differs
             row |= dict(zip(("gain", "gain_low", "gain_high"), np.multiply(100, found.gain), strict=True))
             if claim.measure == "test":
                 seen = _estimate(self._seen(found, on_validation)).values()

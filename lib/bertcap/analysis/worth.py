@@ -40,6 +40,7 @@ class Curve:
 
     def shares(self, captions: float) -> np.ndarray:
         """Of each amount's scores in the curve's height at so many captions."""
+        # One logarithm for both, so that at an amount the others' shares are exactly 0. `rise` relies on that.
         places, corners = [math.log(amount) for amount in self.captions], np.eye(len(self.captions))
         return np.array([np.interp(math.log(captions), places, corner) for corner in corners])
 
@@ -119,11 +120,12 @@ def worth(results: Results, finding: Finding) -> Worth | None:
     if len(points) < 2 or len(set(captions.values())) < len(points):  # no curve, or two scores at one amount
         return None
     first = finding.arms[0].runs[finding.seeds[0]]  # the differences have its order of the items
-    runs = [arm.runs[seed] for arm in points for seed in finding.seeds if seed in arm.runs]
+    ran = np.array([[seed in arm.runs for seed in finding.seeds] for arm in points])
+    runs = [points[row].runs[finding.seeds[column]] for row, column in np.argwhere(ran)]
     scores = final_scores([first, *runs], final_phase, claim.metric)
     if scores is None or finding.differences is None:
         return None
     table = np.full((len(points), *finding.differences.shape), np.nan)
-    table[np.array([[seed in arm.runs for seed in finding.seeds] for arm in points])] = scores[1:]
+    table[ran] = scores[1:]
     curve = Curve(np.array([captions[arm] for arm in points]), table)
     return read_off(finding.differences, curve, captions[baseline], finding.pooled) if curve.rises else None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure, SubFigure
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
@@ -21,6 +21,7 @@ from bertcap.report.style import WIDTH, legend, new_figure
 
 AXES = {"val_loss": "validation loss per token", "train_loss": "training loss per token"}
 PANELS = [("epoch", PRIMARY), ("updates", PRIMARY), ("epoch", "BLEU-4")]
+VARIANT = ["label", "colour"]
 DASHES = ["-", "--", ":", "-."]
 VERDICT_COLOURS = {"supported": BLUE, "contradicted": VERMILION, "no effect": GREEN, "no difference": GREEN}
 SEED: dict[str, Any] = {"marker": "|", "markersize": 5, "linestyle": "none", "alpha": 0.6}
@@ -125,37 +126,25 @@ def one_run(history: list[dict[str, Any]], metric: str = PRIMARY) -> Figure:
     return _with_legend(figure, keys, rows)
 
 
-def _score_by_amount(
-    panel: SubFigure, title: str, runs: pd.DataFrame, human: pd.DataFrame, gains: pd.DataFrame | None
-) -> None:
+def _by_captions(axes: Axes, runs: pd.DataFrame, points: pd.DataFrame, name: str, aside: float) -> dict[str, Line2D]:
+    """For each variant of `runs`, a line through its `points`, which have a middle, a low and a high.
+
+    The lines stand `aside` from each other, as a share of the axis, so that no bar hides another.
+    """
     ticks = sorted(runs["train_captions"].unique())
-    row = panel.subplots(1, 1 if gains is None else 2, sharex=True, squeeze=False)[0]
-    left, right = row[0], row[-1]
-    keys, lines = {}, runs.groupby(["label", "colour"], sort=False)
-    for number, ((label, colour), own) in enumerate(lines):
-        aside = (ticks[-1] / ticks[0]) ** (0.007 * len(row) * (number - (len(lines) - 1) / 2))  # so that no bar hides
-        name = label if label not in keys else f"{label}; {own['amount'].iloc[0]}"
+    keys, variants = {}, runs.groupby(VARIANT, sort=False)
+    for number, ((label, colour), own) in enumerate(variants):
+        line = points.merge(own[VARIANT].drop_duplicates()).sort_values("train_captions")
+        xs = line["train_captions"] * (ticks[-1] / ticks[0]) ** (aside * (number - (len(variants) - 1) / 2))
         look = {"marker": "o", "markersize": 5, "color": colour} | (RANDOM_START if own["random_start"].all() else {})
-        scores = own.groupby("train_captions")[PRIMARY].agg(["mean", "min", "max"])
-        (keys[name],) = left.plot(scores.index * aside, scores["mean"], **look)
-        left.vlines(scores.index * aside, scores["min"], scores["max"], color=colour, alpha=0.5)
-        if gains is not None:
-            gain = gains.merge(own[["study", "arm"]].drop_duplicates()).sort_values("train_captions")
-            right.plot(gain["train_captions"] * aside, gain["difference"], **look)
-            right.vlines(gain["train_captions"] * aside, gain["low"], gain["high"], color=colour, alpha=0.5)
-    for score in human.merge(runs[["modality"]].drop_duplicates()).get(PRIMARY, []):
-        keys["A held-out human caption"] = left.axhline(score, color=BLACK, **LEVEL)
-    if gains is not None:
-        right.axhline(0, color=BLACK, linewidth=0.8)
-        right.set_ylabel("gain, with 95% interval")
-    left.set(xscale="log", ylabel=f"test {PRIMARY}")
-    left.set_title(title, loc="left")
-    for axes in row:
-        axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
-        axes.set_xlabel("human training captions")
-        axes.minorticks_off()
-        axes.grid(alpha=0.25)
-    legend(panel, keys.values(), keys, 3)
+        key = str(label) if label not in keys else f"{label}; {own['amount'].iloc[0]}"
+        (keys[key],) = axes.plot(xs, line["middle"], **look)
+        axes.vlines(xs, line["low"], line["high"], color=colour, alpha=0.5)
+    axes.set(xscale="log", xlabel="human training captions", ylabel=name)
+    axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
+    axes.minorticks_off()
+    axes.grid(alpha=0.25)
+    return keys
 
 
 def by_amount(panels: dict[str, pd.DataFrame], human: pd.DataFrame, gains: pd.DataFrame | None = None) -> Figure | None:
@@ -170,7 +159,20 @@ def by_amount(panels: dict[str, pd.DataFrame], human: pd.DataFrame, gains: pd.Da
     figure = new_figure(WIDTH, 0.8 + sum(heights))
     places = figure.subfigures(len(panels), height_ratios=heights, squeeze=False)
     for place, (title, runs) in zip(places.flat, panels.items(), strict=True):
-        _score_by_amount(place, title, runs, human, gains)
+        if gains is None:
+            left, aside = place.subplots(), 0.007
+        else:
+            (left, right), aside = place.subplots(1, 2, sharex=True), 0.014
+            points = gains[["study", "arm", "train_captions", "low", "high"]].assign(middle=gains["difference"])
+            points = points.merge(runs[["study", "arm", *VARIANT]].drop_duplicates())
+            _by_captions(right, runs, points, "gain, with 95% interval", aside)
+            right.axhline(0, color=BLACK, linewidth=0.8)
+        spans = runs.groupby([*VARIANT, "train_captions"])[PRIMARY].agg(middle="mean", low="min", high="max")
+        keys = _by_captions(left, runs, spans.reset_index(), f"test {PRIMARY}", aside)
+        for score in human.merge(runs[["modality"]].drop_duplicates()).get(PRIMARY, []):
+            keys["A held-out human caption"] = left.axhline(score, color=BLACK, **LEVEL)
+        left.set_title(title, loc="left")
+        legend(place, keys.values(), keys, 3)
     return figure
 
 
