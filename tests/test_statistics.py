@@ -224,6 +224,7 @@ def test_a_margin_can_end_a_claim_as_no_effect_and_an_estimate_is_not_counted(ar
         arms, same | {"margin": 6}, same | {"margin": 0.5}, high | {"margin": 6}, high | {"primary": False}
     )
     assert [f.verdict for f in findings] == ["no effect beyond ±6", "inconclusive", "supported", "estimate"]
+    assert [f.surely_differs for f in findings] == [False, False, True, False]
     assert findings[2].adjusted_p == pytest.approx(3 * findings[2].p)
     assert (findings[3].p, findings[3].difference) == (None, findings[2].difference)
 
