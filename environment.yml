@@ -48,4 +48,5 @@ dependencies:
   - ruff=0.16
   - mypy=1.20
   - types-pyyaml
+  - snowballstemmer=3  # for scripts/word_endings.py
   - pip

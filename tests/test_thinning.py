@@ -1,7 +1,6 @@
 """A study that was thinned to fit in git has the same results, and refuses what needs the parts that went."""
 
 import json
-import runpy
 import shutil
 
 import pandas as pd
@@ -14,8 +13,8 @@ from bertcap.analysis.results import Results
 from bertcap.config.locations import HOME
 from bertcap.study.cli import main
 from releases import OUT, edit
+from thin_study import thin
 
-thin = runpy.run_path(str(HOME / "scripts/thin_study.py"))["thin"]
 WHOLE = HOME / "results/flickr8k"
 TABLES = ("phases", "curves", "verdicts", "differences", "seeds_needed", "paper_metrics")
 

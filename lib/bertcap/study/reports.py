@@ -8,7 +8,16 @@ from bertcap.analysis.results import PAPER_METRICS
 from bertcap.config.locations import HOME, PACKAGE, PUBLISHED, example_places, find_notebook
 from bertcap.data.files import files_under
 from bertcap.study.code_hashes import SHOWING
-from bertcap.study.front_page import FINDINGS_MARK, FINDINGS_OF, HTML, MARKDOWN, begins_with, is_listed, put_front_page
+from bertcap.study.front_page import (
+    FINDINGS_MARK,
+    FINDINGS_OF,
+    HTML,
+    MARKDOWN,
+    WORD_ENDINGS,
+    begins_with,
+    is_listed,
+    put_front_page,
+)
 from bertcap.study.plan import Plan
 from bertcap.study.publish import BASELINES, shareable
 from bertcap.study.records import LOG, NOTEBOOK, RECORD
@@ -18,7 +27,7 @@ from bertcap.system.storage import digest, read_json, read_json_if_whole
 
 DRAWN = (".png", ".svg", ".pdf", ".html", ".ipynb")
 FINDINGS_HOME = ".findings"
-REPORTED = ("study.json", "runs", "tuning", BASELINES, PAPER_METRICS)
+REPORTED = ("study.json", "runs", "tuning", BASELINES, PAPER_METRICS, WORD_ENDINGS)
 
 
 def _scores_of(studies: Iterable[Path]) -> list[Path]:
