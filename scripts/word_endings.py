@@ -1,9 +1,9 @@
 """How much of a recorded study's CIDEr hangs on the endings of words: "a man speaks" against "a man speaking".
 
-PYTHONPATH=lib python scripts/word_endings.py results/audiocaps_labels DIR lookup@all pretrained@all ...
+PYTHONPATH=lib python scripts/word_endings.py results/audiocaps_labels DIR ARM ...    # docs/studies.md lists the arms
 
 Three seeds of each arm are scored again with every word cut to its stem, in their captions and in the references.
-word_endings.csv, in the study's folder, gets a row for each of these runs, and one for the people of each split.
+The study's word_endings.csv is replaced. It has a row for each of these runs, and one for the people of each split.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

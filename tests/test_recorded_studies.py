@@ -1,6 +1,8 @@
 """What is committed under results/ opens, follows from its runs, and matches the study files."""
 
 import json
+import re
+import shutil
 import subprocess
 from pathlib import Path
 from statistics import fmean
@@ -135,3 +137,14 @@ def test_a_report_shows_the_table_of_decoders_only_if_it_has_several(name, shown
 def test_a_verdict_of_no_effect_says_so_if_the_difference_is_surely_not_zero(name, said):
     rows = (HOME / "results" / name / "tables/verdicts.md").read_text(encoding="utf-8").splitlines()
     assert ["not zero, but within the margin" in row for row in rows if "no effect beyond" in row] == [said]
+
+
+def test_a_searchs_table_marks_a_mean_that_still_lacks_a_seed(tmp_path, monkeypatch):
+    monkeypatch.setattr("bertcap.report.style.show", lambda *_: None)
+    folder = shutil.copytree(HOME / "results/flickr8k_best", tmp_path / "study", ignore=shutil.ignore_patterns("work"))
+    listed = json.loads((folder / "study.json").read_text(encoding="utf-8"))
+    listed["arms"][0]["search"]["candidates"][0]["trials"].popitem()
+    (folder / "study.json").write_text(json.dumps(listed), encoding="utf-8")
+    run_notebook("06", results=folder, output=tmp_path / "report")
+    table = (tmp_path / "report/tables/image_tuning.md").read_text(encoding="utf-8")
+    assert re.findall(r"\(\S+ of \S+ seeds\)", table) == ["(1 of 2 seeds)"]

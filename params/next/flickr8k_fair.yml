@@ -1,5 +1,5 @@
 # What are BERT's words and BERT's weights worth on photos, from 500 human captions to all 30,000?
-#   python run_all.py params/next/flickr8k_fair.yml --data DIR --out results/next --only tune --fill-in
+#   python run_all.py params/next/flickr8k_fair.yml --data DIR --out results/next --only tune --fill-in --accept-code-change
 # Its search is under way, and no run has been tested. docs/studies.md has the plan.
 title: BERT on Flickr8k, from 500 human captions to all of them
 note: >-
