@@ -51,8 +51,8 @@ image:
     none:
     bert: {augment: {method: bert}}
     random_words: {augment: {method: random}}
-    pretrained: {model: bert_tiny}
-    random: {model: bert_tiny, pretrained: false}
+    pretrained: {model: bert_tiny, tune: &lower {train.lr: [3e-4, 6e-4, 1.5e-3]}}  # both starts did badly at 4e-3
+    random: {model: bert_tiny, pretrained: false, tune: *lower}
     lookup: {model: neighbours}
     synonyms: {augment: {method: synonym}, at: *middle}
     paraphrases: {augment: {method: function, function: "paraphrase.py:copies", fresh: false}, at: *middle}
@@ -62,8 +62,8 @@ image:
       tune: &authors {model.dropout: 0.1}
       at: *middle
     plain_bert: {label: "M2, unregularised; BERT", augment: {method: bert}, train: *plain, tune: *authors, at: *middle}
-    embeddings: {model: bert_tiny, pretrained: embeddings, at: *middle}
-    layers: {model: bert_tiny, pretrained: layers, at: *middle}
+    embeddings: {model: bert_tiny, pretrained: embeddings, tune: *lower, at: *middle}
+    layers: {model: bert_tiny, pretrained: layers, tune: *lower, at: *middle}
   claims:
     1: {says: BERT augmentation beats no augmentation, arm: bert, over: none, margin: 1.5, paper: {difference: 2.7, baseline: 126.1}}
     2: {says: BERT's words beat random words, arm: bert, over: random_words, margin: 1.5}
