@@ -3,24 +3,22 @@
 PYTHONPATH=lib python scripts/word_endings.py results/audiocaps_labels DIR ARM ...    # docs/studies.md lists the arms
 
 Three seeds of each arm are scored again with every word cut to its stem, in their captions and in the references.
-The study's word_endings.csv is replaced. It has a row for each of these runs, and one for the people of each split.
+The study's word_endings.json is replaced.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from statistics import fmean
-from typing import Any
 
-import pandas as pd
 import snowballstemmer
 
-from bertcap.data.export import spreadsheet_csv
+from bertcap.analysis.results import scores_hash
 from bertcap.metrics.catalogue import PRIMARY
 from bertcap.metrics.scores import Scorer
 from bertcap.metrics.tokenizer import tokenize
 from bertcap.study.front_page import WORD_ENDINGS
-from bertcap.system.storage import write_text
-from paper_metrics import RecordedCaptions, chosen_arms
+from bertcap.system.storage import write_json
+from recorded_captions import Draws, from_command_line, scored_again
 
 stem = cache(snowballstemmer.stemmer("english").stemWord)
 
@@ -34,32 +32,35 @@ def with_ing(captions: Iterable[str]) -> float:
     return 100 * fmean(any(word.endswith("ing") for word in tokenize(caption)) for caption in captions)
 
 
-def cider_of_stems(draws: Sequence[Mapping[str, str]], references: Mapping[str, Sequence[str]]) -> float:
-    scorer = Scorer({item: list(map(in_stems, texts)) for item, texts in references.items()}, metrics=PRIMARY)
-    (scores,) = scorer.score_draws([[{item: in_stems(text) for item, text in draw.items()} for draw in draws]])
-    return scores.corpus[PRIMARY]
+class CiderOfStems:
+    def __init__(self, references: Mapping[str, Sequence[str]]) -> None:
+        self.scorer = Scorer({item: list(map(in_stems, texts)) for item, texts in references.items()}, metrics=PRIMARY)
+
+    def __call__(self, draws: Draws) -> float:
+        stems = [{item: in_stems(text) for item, text in draw.items()} for draw in draws]
+        (scores,) = self.scorer.score_draws([stems])
+        return scores.corpus[PRIMARY]
 
 
 def main() -> None:
-    study, arms, root = chosen_arms(__doc__)
-    rows: list[dict[str, Any]] = []
-    for arm in arms:
-        recorded = RecordedCaptions(study, arm, root)
-        for seed, scores in recorded.scored([PRIMARY], tokenizer="bertcap").items():
-            draws = recorded.draws[seed]
-            rows.append(
+    recorded = from_command_line(__doc__)
+    of_words, of_stems = recorded.scorer([PRIMARY], tokenizer="bertcap"), CiderOfStems(recorded.references)
+    runs = []
+    for arm in recorded.arms:
+        draws = recorded.draws(arm)
+        for seed, scores in scored_again(arm, draws, of_words).items():
+            runs.append(
                 {
-                    "split": "test",
                     "arm": arm.name,
-                    "seed": str(seed),  # people have none, and a column of numbers with gaps would be written as 0.00
+                    "seed": seed,
+                    "scores_hash": scores_hash(arm.runs[seed]),
                     PRIMARY: scores.corpus[PRIMARY],
-                    "of_stems": cider_of_stems(draws, recorded.references),
-                    "with_ing": with_ing(caption for draw in draws for caption in draw.values()),
+                    "of_stems": of_stems(draws[seed]),
+                    "with_ing": with_ing(caption for draw in draws[seed] for caption in draw.values()),
                 }
             )
-    for split, captions in recorded.corpus.groupby("split")["caption"]:
-        rows.append({"split": split, "arm": "people", "with_ing": with_ing(captions)})
-    write_text(study.folder / WORD_ENDINGS, spreadsheet_csv(pd.DataFrame(rows), decimals=2))
+    people = {split: with_ing(captions) for split, captions in recorded.corpus.groupby("split")["caption"]}
+    write_json(recorded.study.folder / WORD_ENDINGS, "word_endings", {"people_with_ing": people, "runs": runs})
 
 
 if __name__ == "__main__":

@@ -124,14 +124,15 @@ def test_noise_changes_what_is_read_and_not_what_is_predicted(tmp_path):
     assert changed.captions.targets is batch.captions.targets
 
 
-def test_decoupled_decay_shrinks_a_weight_by_the_rate_whatever_its_gradient(tmp_path):
-    settings, captions, _ = toy_task(tmp_path, weight_decay=0.5, decoupled_decay=True)
+@pytest.mark.parametrize(("decay", "left"), [(0.5, 0.95), (2, 0.8)])
+def test_decoupled_decay_shrinks_a_weight_by_the_rate_whatever_its_gradient(tmp_path, decay, left):
+    settings, captions, _ = toy_task(tmp_path, weight_decay=decay, decoupled_decay=True)
     model = toy_model("m2", 9)
     run, before = Run(model, captions, settings, tmp_path), model.output.weight.clone()
     model.output.weight.grad = torch.zeros_like(before)
     run.optimiser.param_groups[0]["lr"] = 0.1
     run.optimiser.step()
-    torch.testing.assert_close(model.output.weight, 0.95 * before)
+    torch.testing.assert_close(model.output.weight, left * before)
 
 
 @pytest.mark.parametrize("name", CAPTIONERS)

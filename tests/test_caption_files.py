@@ -123,6 +123,12 @@ def test_coco_exports_load_in_pycocotools(tmp_path):
     assert COCO(tmp_path / "truth.json").loadRes(str(tmp_path / "results.json")).imgToAnns[42][0]["caption"] == "a dog"
 
 
+def test_whole_numbers_with_gaps_are_exported_as_they_are(tmp_path):
+    writers = pd.array([123456789012345678, None], dtype="Int64")
+    export_captions(pd.DataFrame({"id": [1, 2], "caption": ["a", "b"], "writer": writers}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "id,caption,writer\n1,a,123456789012345678\n2,b,\n"
+
+
 def test_no_exported_cell_runs_as_a_formula(tmp_path):
     export_captions(pd.DataFrame({"id": ["@x"], "caption": ["=1+1"], "score": [-1.5]}), tmp_path / "c.csv")
     assert (tmp_path / "c.csv").read_text().splitlines()[1] == "'@x,'=1+1,-1.5000"

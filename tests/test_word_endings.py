@@ -3,7 +3,7 @@
 import pytest
 
 import bertcap
-from word_endings import cider_of_stems, in_stems, with_ing
+from word_endings import CiderOfStems, in_stems, with_ing
 
 REFERENCES = {"a": ["Two dogs barking loudly"], "b": ["Some bells are ringing"], "c": ["The wind blowing hard"]}
 OTHER_ENDINGS = {"a": "two dog barks loud", "b": "some bell are rings", "c": "the winds blows hard"}
@@ -19,9 +19,9 @@ def test_a_caption_counts_once_and_only_for_the_end_of_a_word():
 
 def test_captions_that_differ_only_in_their_endings_get_the_highest_score():
     assert bertcap.score(OTHER_ENDINGS, REFERENCES, metrics="CIDEr").corpus["CIDEr"] < 200
-    assert cider_of_stems([OTHER_ENDINGS], REFERENCES) == pytest.approx(1000)
+    assert CiderOfStems(REFERENCES)([OTHER_ENDINGS]) == pytest.approx(1000)
 
 
 def test_the_score_is_the_mean_of_the_draws():
     unrelated = dict.fromkeys(REFERENCES, "nothing but silence here")
-    assert cider_of_stems([OTHER_ENDINGS, unrelated], REFERENCES) == pytest.approx(500)
+    assert CiderOfStems(REFERENCES)([OTHER_ENDINGS, unrelated]) == pytest.approx(500)

@@ -9,7 +9,7 @@ from typing import Any
 from bertcap.config.arms import Arm, resolve_arms
 from bertcap.config.baselines import Baselines, find_baselines
 from bertcap.config.plain_yaml import parse_yaml
-from bertcap.config.schema import Overrides, Part, Study, resolve_claims, validated
+from bertcap.config.schema import POINT_OPTIONS, Overrides, Part, Study, resolve_claims, validated
 from bertcap.config.settings import Train
 from bertcap.errors import InputError
 from bertcap.system import limits
@@ -77,7 +77,7 @@ def _new_points(sweep: list[dict[str, Any]], wanted: dict[str, Any]) -> list[dic
     points: dict[str, dict[str, Any]] = {}
     for point in sorted(sweep, key=distance, reverse=True):
         new = _without(point, ["tuned_at"]) | wanted
-        points[str(_without(_without(new, ["tune"]), ["seeds"]))] = new
+        points[str({key: value for key, value in new.items() if key not in POINT_OPTIONS})] = new
     return list(points.values())
 
 

@@ -238,6 +238,9 @@ class SweepPoint(Settings):
     seeds: Seeds | None = None
 
 
+POINT_OPTIONS = SweepPoint.model_fields.keys() - {"values"}
+
+
 def combinations(grid: dict[str, tuple[Any, ...]]) -> list[Point]:
     """Every choice of one value per key. An empty grid has one, which sets nothing."""
     return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
@@ -251,7 +254,7 @@ def sweep_points(part: Part, where: str) -> list[SweepPoint]:
             raise InputError(f"{where}.sweep.{empty[0]}: should be a list of values")
         rows, extras = combinations(part.sweep), set()
     else:
-        rows, extras = part.sweep or [{}], {"tune", "tuned_at", "seeds"}
+        rows, extras = part.sweep or [{}], POINT_OPTIONS
     keys = [key for key in rows[0] if key not in extras]
     if any(row.keys() - extras != set(keys) for row in rows):
         raise InputError(f"{where}.sweep: every point needs a value for the same keys; null is the default")

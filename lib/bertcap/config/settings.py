@@ -25,6 +25,7 @@ Number = BeforeValidator(_not_boolean)
 Count = Annotated[int, Number, Field(ge=1)]
 Whole = Annotated[int, Number, Field(ge=0)]
 Positive = Annotated[float, Number, Field(gt=0)]
+NotNegative = Annotated[float, Number, Field(ge=0)]
 Share = Annotated[float, Number, Field(ge=0, le=1)]
 Rate = Annotated[float, Number, Field(ge=0, lt=1)]
 Metric = Annotated[str, AfterValidator(_known_metric)]
@@ -211,10 +212,10 @@ class Train(Settings):
     decay_every: Count = 1
     betas: tuple[Rate, Rate] = (0.9, 0.999)
     epsilon: Positive = 1e-8
-    weight_decay: Rate = 0.0
+    weight_decay: NotNegative = 0.0
     decoupled_decay: bool = False
     hide_words: Rate = 0.0
-    feature_noise: Annotated[float, Number, Field(ge=0)] = 0.0
+    feature_noise: NotNegative = 0.0
     clip_norm: Positive | None = None
     clip_value: Positive | None = None
     label_smoothing: Rate = 0.0

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from bertcap.errors import InputError
 from bertcap.metrics.tokenizer import as_models_write, tokenize
@@ -137,11 +138,11 @@ def _karpathy_image(row: dict[Any, str], number: int, item: int | str) -> dict[s
     }
 
 
-def spreadsheet_csv(table: pd.DataFrame, decimals: int = 4) -> str:
+def spreadsheet_csv(table: pd.DataFrame) -> str:
     """CSV in which no text can run as a formula: a cell such as `=1+1` gains a leading apostrophe."""
 
     def as_text(value: Any) -> Any:
         return f"'{value}" if isinstance(value, str) and re.match(r"'*\s*[=+@-]", value) else value
 
-    safe = table.map(as_text).rename(columns=as_text)
-    return safe.to_csv(index=False, lineterminator="\n", float_format=f"%.{decimals}f")
+    safe = table.apply(lambda column: column if is_numeric_dtype(column) else column.map(as_text))
+    return safe.rename(columns=as_text).to_csv(index=False, lineterminator="\n", float_format="%.4f")

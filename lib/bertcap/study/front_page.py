@@ -16,7 +16,7 @@ FINDINGS_MARK = "<!-- Written by bertcap from notebooks/08_findings.ipynb. Remov
 FINDINGS_OF = (
     "flickr8k_fair flickr8k flickr8k_m2 audiocaps_labels audiocaps_large musiccaps esc10 flickr8k_best".split()
 )
-WORD_ENDINGS = "word_endings.csv"  # what scripts/word_endings.py adds to a study, for the findings
+WORD_ENDINGS = "word_endings.json"  # what scripts/word_endings.py adds to a study, for the findings
 # These only show how things work.
 LEFT_OUT = ("demo", "smoke", "tour", "by_hand", "drop_words", "focal_loss", "distilgpt2")
 TITLE = "The studies in this folder"

@@ -27,7 +27,7 @@ from bertcap.system.storage import digest, read_json, read_json_if_whole
 
 DRAWN = (".png", ".svg", ".pdf", ".html", ".ipynb")
 FINDINGS_HOME = ".findings"
-REPORTED = ("study.json", "runs", "tuning", BASELINES, PAPER_METRICS, WORD_ENDINGS)
+REPORTED = ("study.json", "runs", "tuning", BASELINES, PAPER_METRICS)
 
 
 def _scores_of(studies: Iterable[Path]) -> list[Path]:
@@ -62,13 +62,14 @@ def lesson_stages(plan: Plan, out: Path) -> list[Stage]:
 
 def findings_stage(plan: Plan, out: Path) -> Stage:
     """Notebook 08 on the recorded studies in `out`. It has a folder of its own, so any study finds it up to date."""
+    studies = [out / name for name in FINDINGS_OF]
     return Stage(
         "report",
         "the findings",
         find_notebook("08", plan.file),
         out / FINDINGS_HOME / "work",
         parameters={},
-        sources=[*_scores_of(out / name for name in FINDINGS_OF), PUBLISHED, HOME / "CITATION.cff"],
+        sources=[*_scores_of(studies), *(study / WORD_ENDINGS for study in studies), PUBLISHED, HOME / "CITATION.cff"],
         places={"results": str(out)},
     )
 

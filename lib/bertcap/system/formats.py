@@ -28,6 +28,7 @@ FORMATS = {
     "study": 3,
     "training": 2,
     "trial": 1,
+    "word_endings": 1,
     "written": 1,
 }
 
